@@ -1,0 +1,3 @@
+from edge_decide.commands.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,113 @@
+"""A bundle on disk: a manifest, and the files that it names by their hashes."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from edge_decide.errors import ModelError, quoted
+from edge_decide.files import replacing, sha256_of
+from edge_decide.manifest import FORMAT, File, Manifest, checksum, model_id, to_fields
+
+MANIFEST_NAME = "manifest.json"
+_COPY_AGAIN = "Copy the whole bundle again from where it was made"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    id: str
+    paths: Mapping[File, Path]
+
+    @classmethod
+    def of(cls, manifest: Manifest, paths: Mapping[File, Path]) -> "Bundle":
+        return cls(manifest, model_id(to_fields(manifest)), paths)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Read a bundle and check every file's hash."""
+    bundle = _read_manifest(folder)
+    for file, path in bundle.paths.items():
+        check_file(path, file, _COPY_AGAIN)
+    return bundle
+
+
+def check_file(path: Path, file: File, remedy: str) -> None:
+    try:
+        found = sha256_of(path)
+    except OSError as error:
+        raise ModelError("bad_bundle", f"cannot read {path}: {error.strerror}. {remedy}") from None
+    if found != file.sha256:
+        raise ModelError(
+            "bad_bundle", f"{path} is damaged or from another model: its hash is wrong. {remedy}"
+        )
+
+
+def check_destination(folder: Path) -> list[File]:
+    """Make sure that a bundle can be written there. Returns the files of the one it replaces."""
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        return _read_manifest(folder).manifest.files if (folder / MANIFEST_NAME).exists() else []
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+    except ModelError:
+        raise ModelError(
+            "cannot_write",
+            f"{folder / MANIFEST_NAME} is not a manifest that this release can replace. "
+            "Remove it, or choose another folder",
+        ) from None
+
+
+def write_bundle(bundle: Bundle, folder: Path) -> None:
+    """Files are named by their hash and the manifest goes last, so one rename switches models."""
+    replaced = {file.name for file in check_destination(folder)}
+    fields = to_fields(bundle.manifest)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in bundle.manifest.files:
+            with bundle.paths[file].open("rb") as source, replacing(folder / file.name) as target:
+                shutil.copyfileobj(source, target)
+        with replacing(folder / MANIFEST_NAME) as target:
+            target.write(json.dumps({**fields, "sha256": checksum(fields)}, indent=1).encode())
+        for name in replaced - {file.name for file in bundle.manifest.files}:
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+
+
+def _unwritable(folder: Path, error: OSError) -> ModelError:
+    return ModelError(
+        "cannot_write",
+        f"cannot write a bundle to {folder}: {error.strerror}. Choose another folder",
+    )
+
+
+def _read_manifest(folder: Path) -> Bundle:
+    path = folder / MANIFEST_NAME
+    try:
+        fields = json.loads(path.read_bytes())
+        if not isinstance(fields, dict) or "format" not in fields:
+            raise ValueError("it has no format version")
+        if fields["format"] != FORMAT:
+            raise ModelError(
+                "bundle_mismatch",
+                f"{folder} has bundle format {quoted(fields['format'])}, and this release reads "
+                f"format {FORMAT}. Upgrade edge-decide",
+            )
+        if fields.pop("sha256", None) != checksum(fields):
+            raise ValueError("its checksum is wrong")
+        manifest = msgspec.convert(fields, Manifest)
+    except OSError as error:
+        raise ModelError(
+            "bad_bundle",
+            f"cannot read {path}: {error.strerror}. "
+            "Give a folder that `edge-decide train` or `edge-decide model export` wrote",
+        ) from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise ModelError("bad_bundle", f"{path} is damaged: {error}. {_COPY_AGAIN}") from None
+    return Bundle(manifest, model_id(fields), {file: folder / file.name for file in manifest.files})

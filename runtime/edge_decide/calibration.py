@@ -1,0 +1,75 @@
+"""From logits to probabilities, and when to abstain."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from edge_decide.decision import Decision, Reason
+from edge_decide.menu import Menu
+from edge_decide.request import QuestionType, Request, Situation
+
+
+class Calibration(Struct, frozen=True):
+    temperatures: dict[QuestionType, Annotated[float, Meta(gt=0)]]
+    """One for each type of question that the model can answer."""
+    min_confidence: float = 0.9
+    min_fit: float | None = None
+    """The lowest top logit that counts as a match, for a head whose logits have a scale."""
+    knows_readings: bool = False
+    """Whether it was trained on tables of numbers. Confidence does not reveal that it was not."""
+
+
+def conclude(
+    request: Request, menu: Menu, logits: list[float], calibration: Calibration, model: str
+) -> Decision:
+    """`logits` has one entry per answer, in the menu's order."""
+    answers = menu.answers
+    temperature = calibration.temperatures.get(menu.type, math.inf)
+    probabilities = softmax(logits, temperature)
+    confidence = max(probabilities)
+    by_id = dict(zip(answers, probabilities, strict=True))
+    best = min([answer for answer, probability in by_id.items() if probability == confidence])
+    bad_facts = _bad_facts(request.situation, menu)
+    unknown_table = is_table(request.situation) and not calibration.knows_readings
+    least = calibration.min_confidence if request.min_confidence is None else request.min_confidence
+
+    reason: Reason | None = None
+    if bad_facts:
+        reason = "bad_reading"
+    elif temperature == math.inf or unknown_table:
+        reason = "unfamiliar"
+    elif calibration.min_fit is not None and max(logits) < calibration.min_fit:
+        reason = "no_fit"
+    elif confidence < least:
+        reason = "low_confidence"
+
+    score = None
+    if menu.type == "score":
+        score = math.fsum(level * probability for level, probability in enumerate(probabilities))
+    return Decision(
+        request.id, None if reason else best, best, by_id, reason, model, score, bad_facts
+    )
+
+
+def softmax(logits: Sequence[float], temperature: float) -> list[float]:
+    top = max(logits)
+    weights = [math.exp((logit - top) / temperature) for logit in logits]
+    total = math.fsum(weights)  # exact, so the same in any order
+    return [weight / total for weight in weights]
+
+
+def is_table(situation: Situation) -> bool:
+    return 2 * sum(fact.is_number for fact in situation.facts) > len(situation.facts)
+
+
+def _bad_facts(situation: Situation, menu: Menu) -> tuple[str, ...]:
+    own = [fact.name for fact in situation.facts if fact.value is None]
+    of_options = [
+        f"{option.id}.{fact.name}"
+        for option in menu.options
+        for fact in option.facts
+        if fact.value is None
+    ]
+    return (*own, *sorted(of_options))

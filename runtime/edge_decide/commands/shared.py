@@ -1,0 +1,53 @@
+"""Arguments and output that several commands have in common."""
+
+import argparse
+
+import msgspec
+
+from edge_decide.encoder import BACKENDS
+from edge_decide.loading import load_model
+from edge_decide.model import Model
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {2**31 - 1}")
+    return int(text)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, *, threads: bool = True) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--model",
+        metavar="DIR",
+        help="a bundle or a published head file (default: $EDGE_DECIDE_MODEL, then the model "
+        "installed on this device, then the stock model)",
+    )
+    group.add_argument(
+        "--backend", choices=BACKENDS, help="default: the bundle's own, which is usually onnx-int8"
+    )
+    if threads:
+        group.add_argument(
+            "--threads",
+            type=positive_integer,
+            default=1,
+            metavar="N",
+            help="threads per encoder pass (default: 1)",
+        )
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def model_from(arguments: argparse.Namespace) -> Model:
+    return load_model(arguments.model, arguments.backend, arguments.threads)
+
+
+def print_json(document: object) -> None:
+    print(msgspec.json.encode(document).decode())
+
+
+def printable(text: str) -> str:
+    """A user's text, kept from moving the cursor or forging a line."""
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,52 @@
+"""The Python interface."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from edge_decide.decision import Decision
+from edge_decide.loading import ModelPath, load_model
+from edge_decide.model import Model
+from edge_decide.request import QuestionType, RequestId, parse_request
+
+SituationLike = str | Mapping[str, Any] | Iterable[Any]
+OptionsLike = Sequence[str | Mapping[str, Any]]
+
+
+class Decider:
+    """A loaded model. Any number of threads may share one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    @classmethod
+    def load(
+        cls, path: ModelPath = None, *, backend: str | None = None, threads: int = 1
+    ) -> "Decider":
+        """Load a bundle's folder or a published head file, or raise `ModelError`.
+
+        With no path: EDGE_DECIDE_MODEL, then the model installed on this device, then the default.
+        """
+        return cls(load_model(path, backend, threads))
+
+    def decide(
+        self,
+        situation: SituationLike,
+        options: OptionsLike | None = None,
+        instructions: str | None = None,
+        *,
+        type: QuestionType | None = None,
+        id: RequestId = None,
+        min_confidence: float | None = None,
+        stream: str | None = None,
+    ) -> Decision:
+        """Score the options, or raise `RequestError`."""
+        fields = {
+            "situation": situation,
+            "options": options,
+            "instructions": instructions,
+            "type": type,
+            "id": id,
+            "min_confidence": min_confidence,
+            "stream": stream,
+        }
+        return self.model.decide(parse_request(fields))

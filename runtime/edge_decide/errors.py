@@ -1,0 +1,45 @@
+"""Typed errors. A code is for programs; a message names the cause and the remedy."""
+
+import difflib
+import reprlib
+from collections.abc import Collection
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 60
+_SHORT.maxlist = 8
+
+
+class EdgeDecideError(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class RequestError(EdgeDecideError):
+    """This request cannot be answered. The next one can."""
+
+
+class ModelError(EdgeDecideError):
+    """A model cannot be found, trusted or written."""
+
+
+class DataError(EdgeDecideError):
+    """Labelled rows or their question cannot be used."""
+
+
+class LinkError(EdgeDecideError):
+    """A serial port or socket failed, or the other side did not answer."""
+
+
+def quoted(value: object) -> str:
+    """A user's value, short and with control characters escaped, for a message."""
+    return _SHORT.repr(value)
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word[:100].lower(), known, n=1)
+    return f"did you mean {quoted(close[0])}?" if close else f"use one of {quoted(list(known))}"

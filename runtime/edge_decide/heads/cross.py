@@ -1,0 +1,115 @@
+"""The `cross` head: the published option head, where each option attends to the situation.
+
+Its mathematics is written once, in `edge_decide_models.cross_head`, and exported to the two
+graphs beside this file. They hold no weights; those come from the head file.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from edge_decide.encoder import WIDTH
+from edge_decide.errors import ModelError, quoted
+from edge_decide.menu import Menu
+from edge_decide.onnx_session import Floats, Session
+from edge_decide.request import Option
+from edge_decide.spans import Span, Wording, option_text
+
+QUERY_GRAPH = Path(__file__).with_name("cross_query.onnx")
+LOGITS_GRAPH = Path(__file__).with_name("cross_logits.onnx")
+OPTION_TOKEN_TYPE = 1
+
+SHAPES = {
+    "head.wq.weight": [WIDTH, WIDTH],
+    "head.wq.bias": [WIDTH],
+    "head.wkv.weight": [2 * WIDTH, WIDTH],
+    "head.wkv.bias": [2 * WIDTH],
+    "head.ln.weight": [WIDTH],
+    "head.ln.bias": [WIDTH],
+    "head.score.weight": [1, WIDTH],
+    "head.score.bias": [1],
+}
+
+# Attention keeps 12 numbers per pair of an option and a row. This many pairs are 24 MiB.
+_PAIRS_AT_ONCE = 512 * 1024
+
+
+class CrossHead:
+    option_token_type = OPTION_TOKEN_TYPE
+
+    def __init__(self, weights: Mapping[str, Floats]) -> None:
+        query = {name: tensor for name, tensor in weights.items() if name.startswith("head.wq.")}
+        rest = {name: tensor for name, tensor in weights.items() if name not in query}
+        self._query = Session(QUERY_GRAPH, weights=query)
+        self._logits = Session(LOGITS_GRAPH, weights=rest)
+
+    def wordings(self, menu: Menu) -> list[Wording]:
+        return wordings(menu)
+
+    def option_vector(self, spans: list[Floats]) -> Floats:
+        query: Floats = self._query.run(cls_rows=spans[0][:1])[0].copy()
+        return query
+
+    def situation_vectors(self, rows: Floats) -> Floats:
+        return rows
+
+    def logits(self, situation: Floats, options: Floats) -> Floats:
+        step = max(1, _PAIRS_AT_ONCE // len(situation))
+        return np.concatenate(
+            [
+                self._logits.run(rows=situation, queries=options[start : start + step])
+                for start in range(0, len(options), step)
+            ]
+        )
+
+
+def wordings(menu: Menu) -> list[Wording]:
+    if menu.type == "yesno":
+        return [((menu.instructions,),)]
+    return [(_span(menu.instructions, option),) for option in menu.options]
+
+
+def _span(instructions: str, option: Option) -> Span:
+    span = (instructions, option_text(option))
+    return (*span, option.description) if option.description else span
+
+
+def read_weights(path: Path, base: str) -> dict[str, Floats]:
+    """Read a head file in the published format, made for the encoder named `base`."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            _check_base(path, file.metadata() or {}, base)
+            present = file.keys()
+            for name, shape in SHAPES.items():
+                if name not in present or file.get_slice(name).get_shape() != shape:
+                    raise ModelError(
+                        "bundle_mismatch",
+                        f"{path} has no tensor {name} of shape {shape}. "
+                        f"Give an option head that was trained on {base}",
+                    )
+            weights = {name: file.get_tensor(name).astype(np.float32) for name in SHAPES}
+    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
+        raise ModelError(
+            "bad_bundle",
+            f"{path} is not a readable head file ({error}). "
+            "Give a bundle's folder, or a whole .safetensors file",
+        ) from None
+    if not all(np.isfinite(tensor).all() for tensor in weights.values()):
+        raise ModelError("bad_bundle", f"{path} holds NaN or infinite weights. Train it again")
+    return weights
+
+
+def _check_base(path: Path, metadata: Mapping[str, str], base: str) -> None:
+    match json.loads(metadata.get("brain.card", "{}")):
+        case {"adapter": {"base": str(named)}}:
+            pass
+        case _:
+            named = metadata.get("base_model", base)
+    if named.rpartition("/")[2] != base.rpartition("/")[2]:
+        raise ModelError(
+            "bundle_mismatch",
+            f"{path} was trained on {quoted(named)}. Give a head that was trained on {base}",
+        )

@@ -1,0 +1,121 @@
+"""The JSON codec: one request in, one decision or error out."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from edge_decide import limits
+from edge_decide.decision import Decision
+from edge_decide.errors import EdgeDecideError, RequestError, quoted
+from edge_decide.request import Request, RequestId, parse_id, parse_request
+from edge_decide.values import plain, wrong_type
+
+Decide = Callable[[Request], Decision]
+
+
+class Failure(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    id: RequestId
+    error: Failure
+
+
+def refusal(error: EdgeDecideError, request_id: RequestId = None) -> Refusal:
+    return Refusal(request_id, Failure(error.code, error.message))
+
+
+def numbered_lines(readline: Callable[[int], bytes]) -> Iterator[tuple[int, bytes]]:
+    """Lines that are not blank. An overlong one is handed on early and short, to be refused."""
+    most = limits.REQUEST_BYTES + len(b"\r\n")
+    for number, line in enumerate(iter(lambda: readline(most), b""), start=1):
+        overlong = len(line) == most and not line.endswith(b"\n")
+        if overlong or not line.isspace():
+            yield number, line if overlong else line.removesuffix(b"\n").removesuffix(b"\r")
+        while overlong and line and not line.endswith(b"\n"):
+            line = readline(most)
+
+
+def answer(line: bytes, decide: Decide) -> Decision | Refusal:
+    value = None
+    try:
+        value = decode(line)
+        return decide(parse_request(value))
+    except EdgeDecideError as error:
+        with suppress(RequestError):
+            return refusal(error, parse_id(value.get("id") if isinstance(value, dict) else None))
+        return refusal(error)
+
+
+def decode(data: bytes) -> object:
+    if len(data) > limits.REQUEST_BYTES:
+        raise limits.too_many_bytes("the JSON")
+    try:
+        return _DECODER.decode(decode_text(data).removeprefix("\ufeff"))
+    except RecursionError:
+        raise limits.too_deep("the JSON") from None
+    except ValueError as error:
+        raise RequestError("bad_json", f"expected one JSON object: {error}") from None
+
+
+def decode_text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise RequestError(
+            "bad_encoding", f"byte {error.start} is not valid UTF-8. Send or save text as UTF-8"
+        ) from None
+
+
+def encode_reply(reply: Decision | Refusal) -> bytes:
+    return msgspec.json.encode(reply)
+
+
+def encode_request(fields: Mapping[str, object]) -> bytes:
+    try:
+        data = _ENCODER.encode({k: v for k, v in fields.items() if v is not None}).encode()
+    except RecursionError:
+        raise limits.too_deep("the request") from None
+    except UnicodeEncodeError:
+        raise RequestError("bad_encoding", "the request is not valid Unicode") from None
+    except (TypeError, ValueError) as error:
+        raise RequestError("bad_request", f"the request cannot be JSON: {error}") from None
+    if len(data) > limits.REQUEST_BYTES:
+        raise limits.too_many_bytes("the request")
+    return data
+
+
+def decode_reply(data: bytes) -> Decision | Refusal:
+    try:
+        return msgspec.json.decode(data, type=Decision)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(data, type=Refusal)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {quoted(key)} appears twice in one object")
+    return fields
+
+
+def _jsonable(value: object) -> object:
+    converted = dict(value) if isinstance(value, Mapping) else plain(value)
+    if converted is value:
+        raise wrong_type("each value", "a string, number, boolean, list or object", value)
+    return converted
+
+
+# Requests go through the standard library: msgspec refuses the NaN of a failed sensor, and keeps
+# the last of two equal keys without a word.
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_jsonable
+)

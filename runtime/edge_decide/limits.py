@@ -1,0 +1,28 @@
+"""What one request may hold. Past a limit it is refused, never cut."""
+
+from edge_decide.errors import RequestError
+
+REQUEST_BYTES = 1024 * 1024
+TEXT_CHARACTERS = 64 * 1024
+NESTING = 16
+FACTS = 4096
+OPTIONS = 4096
+EXAMPLES = 64
+
+
+def exceeded(what: str, count: int, unit: str, limit: int, code: str = "too_long") -> RequestError:
+    return RequestError(
+        code, f"{what} has {count} {unit}; the limit is {limit}. Shorten or split it"
+    )
+
+
+def too_many_bytes(what: str) -> RequestError:
+    return RequestError(
+        "too_long", f"{what} is over the limit of {REQUEST_BYTES} bytes. Shorten or split it"
+    )
+
+
+def too_deep(what: str) -> RequestError:
+    return RequestError(
+        "too_deep", f"{what} is nested past the limit of {NESTING} levels. Flatten it"
+    )

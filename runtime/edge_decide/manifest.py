@@ -1,0 +1,72 @@
+"""A bundle's manifest: what its files are, and how to turn their output into decisions."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from edge_decide.calibration import Calibration
+from edge_decide.heads import HeadName
+from edge_decide.menu import Menu
+from edge_decide.spans import TokenLimits
+
+FORMAT = 1
+
+
+class File(Struct, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # no path, so it stays in its folder
+    sha256: str
+
+    @classmethod
+    def named_by_hash(cls, stem: str, suffix: str, sha256: str) -> "File":
+        return cls(f"{stem}-{sha256[:8]}{suffix}", sha256)
+
+
+class KnownAnswer(Struct, frozen=True):
+    situation: str
+    question: Menu
+    probabilities: dict[str, float]
+    tolerance: float
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    head: HeadName
+    base: str
+    """The published model that the tokenizer and encoders come from."""
+    tokenizer: File
+    encoders: dict[str, File]
+    """By back end."""
+    weights: File | None = None
+    limits: TokenLimits = TokenLimits()
+    calibration: Calibration
+    question: Menu | None = None
+    known_answers: tuple[KnownAnswer, ...] = ()
+    made: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if self.head == "cross" and self.weights is None:
+            raise ValueError("a cross head needs weights")
+
+    @property
+    def files(self) -> list[File]:
+        return [self.tokenizer, *self.encoders.values(), *filter(None, [self.weights])]
+
+
+def to_fields(manifest: Manifest) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(manifest)
+    return fields
+
+
+def checksum(fields: Mapping[str, Any]) -> str:
+    """Taken from the stored fields, not the types, so that it outlives changes to the types."""
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def model_id(fields: Mapping[str, Any]) -> str:
+    """A short hash of what decides the answers, the same for a model and its exported copy."""
+    incidental = ("encoders", "known_answers", "made")
+    return checksum({name: value for name, value in fields.items() if name not in incidental})[:12]

@@ -1,0 +1,61 @@
+"""A menu is a whole question: what was asked, completed from what the model was trained on."""
+
+from functools import cached_property
+
+from msgspec import Struct, structs
+
+from edge_decide.errors import RequestError
+from edge_decide.request import Option, Question, QuestionType
+
+YES_NO = ("yes", "no")
+
+
+class Menu(Struct, frozen=True, dict=True):
+    type: QuestionType
+    instructions: str
+    options: tuple[Option, ...]
+    """Empty for a yes/no question."""
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return YES_NO if self.type == "yesno" else tuple([option.id for option in self.options])
+
+    @cached_property
+    def by_id(self) -> dict[str, Option]:
+        return {option.id: option for option in self.options}
+
+
+def complete(question: Question, trained: Menu | None) -> Menu:
+    kind, instructions, options = question.type, question.instructions, question.options
+    if kind is None:
+        kind = trained.type if trained and options is None else "choice"
+    if trained and (trained.type == "yesno") == (kind == "yesno"):
+        if instructions is None:
+            instructions = trained.instructions
+        if options is None:
+            options = trained.options
+        else:
+            options = tuple([_as_trained(option, trained) for option in options])
+    menu = Menu(kind, instructions or "", options or ())
+    _check(menu)
+    return menu
+
+
+def _as_trained(option: Option, trained: Menu) -> Option:
+    """What was learned follows the id, so a known id keeps the wording it was trained with."""
+    known = trained.by_id.get(option.id)
+    if known is None:
+        return option
+    return structs.replace(known, facts=option.facts) if option.facts else known
+
+
+def _check(menu: Menu) -> None:
+    if menu.type == "yesno":
+        if menu.options:
+            raise RequestError("bad_request", 'a yesno question takes no "options". Leave them out')
+        if not menu.instructions.strip():
+            raise RequestError("bad_request", 'a yesno question needs "instructions": the question')
+    elif not menu.options:
+        raise RequestError("no_options", 'there are no options. List at least one in "options"')
+    elif menu.type == "score" and len(menu.options) < 2:
+        raise RequestError("bad_request", "a score needs two or more levels, lowest first")

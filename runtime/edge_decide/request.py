@@ -1,0 +1,163 @@
+"""A request, parsed once at the edge into types that cannot be wrong."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, cast, get_args
+
+from msgspec import Struct
+
+from edge_decide import limits
+from edge_decide.errors import RequestError, quoted, suggestion
+from edge_decide.facts import Fact, facts_text, parse_facts
+from edge_decide.values import checked_fields, checked_list, checked_text, plain, wrong_type
+
+QuestionType = Literal["choice", "yesno", "score"]
+RequestId = str | int | float | None
+
+QUESTION_FIELDS = ("type", "instructions", "options")
+_REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "stream")
+_OPTION_FIELDS = ("id", "text", "description", "examples", "facts")
+_TYPES = get_args(QuestionType)
+
+
+class Option(Struct, frozen=True, omit_defaults=True):
+    id: str
+    text: str
+    description: str = ""
+    examples: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
+
+
+class Question(Struct, frozen=True):
+    """What is asked. None marks a part that was left out."""
+
+    type: QuestionType | None = None
+    instructions: str | None = None
+    options: tuple[Option, ...] | None = None
+
+
+class Situation(Struct, frozen=True):
+    text: str
+    facts: tuple[Fact, ...] = ()
+
+
+class Request(Struct, frozen=True):
+    situation: Situation
+    question: Question
+    id: RequestId = None
+    min_confidence: float | None = None
+    stream: str | None = None
+
+
+def parse_request(value: object) -> Request:
+    fields = checked_fields(value, "the request", _REQUEST_FIELDS)
+    stream = fields.get("stream")
+    return Request(
+        parse_situation(fields.get("situation")),
+        parse_question(fields),
+        parse_id(fields.get("id")),
+        _parse_min_confidence(fields.get("min_confidence")),
+        None if stream is None else checked_text(stream, '"stream"'),
+    )
+
+
+def parse_id(value: object) -> RequestId:
+    value = plain(value)
+    if isinstance(value, str):
+        return checked_text(value, '"id"')
+    if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
+        return value
+    raise wrong_type('"id"', "a string or a number", value)
+
+
+def parse_situation(value: object) -> Situation:
+    value, what = plain(value), "the situation"
+    if isinstance(value, str):
+        situation = Situation(checked_text(value, what))
+    elif isinstance(value, Mapping | list | tuple):
+        facts = parse_facts(value, what)
+        # Nothing but bad readings must be an abstention, not an empty situation.
+        only_bad = facts and all(fact.value is None for fact in facts)
+        situation = Situation("no readings" if only_bad else facts_text(facts, what), facts)
+    elif value is None:
+        raise empty_situation()
+    else:
+        raise wrong_type(what, "a string, an object or an array", value)
+    if not situation.text.strip():
+        raise empty_situation()
+    return situation
+
+
+def empty_situation() -> RequestError:
+    return RequestError(
+        "empty_situation", 'the situation is missing or empty. Say what is happening in "situation"'
+    )
+
+
+def parse_question(fields: Mapping[str, Any]) -> Question:
+    kind, instructions, options = (fields.get(name) for name in QUESTION_FIELDS)
+    if kind is not None and checked_text(kind, '"type"') not in _TYPES:
+        raise RequestError(
+            "bad_request", f"{quoted(kind)} is not a question type; {suggestion(kind, _TYPES)}"
+        )
+    return Question(
+        cast("QuestionType | None", kind),
+        None if instructions is None else checked_text(instructions, '"instructions"'),
+        None if options is None else _parse_options(options),
+    )
+
+
+def _parse_options(value: object) -> tuple[Option, ...]:
+    options: dict[str, Option] = {}
+    for index, entry in enumerate(checked_list(value, '"options"', limits.OPTIONS)):
+        option = _parse_option(entry, f"option {index}")
+        if option.id in options:
+            raise RequestError(
+                "duplicate_id",
+                f"option {index} has the duplicate id {quoted(option.id)}. Give each its own",
+            )
+        options[option.id] = option
+    return tuple(options.values())
+
+
+def _parse_option(value: object, what: str) -> Option:
+    if isinstance(value, str):
+        text = checked_text(value, what)
+        option = Option(text, text)
+    elif isinstance(value, Mapping):
+        option = _parse_option_object(checked_fields(value, what, _OPTION_FIELDS), what)
+    else:
+        raise wrong_type(what, "a string or an object", value)
+    if not (option.id and option.text.strip()):
+        raise RequestError("bad_request", f"{what} is empty. Give it an id and a text")
+    return option
+
+
+def _parse_option_object(fields: Mapping[str, Any], what: str) -> Option:
+    texts = {
+        name: checked_text(fields[name], f'"{name}" of {what}')
+        for name in ("id", "text", "description")
+        if fields.get(name) is not None
+    }
+    examples, facts = fields.get("examples"), fields.get("facts")
+    if facts is not None and not isinstance(facts, Mapping):
+        raise wrong_type(f'"facts" of {what}', "an object", facts)
+    if examples is not None:
+        listed = checked_list(examples, f'"examples" of {what}', limits.EXAMPLES)
+        examples = tuple(checked_text(example, f"an example of {what}") for example in listed)
+    return Option(
+        texts.get("id", texts.get("text", "")),
+        texts.get("text", texts.get("id", "")),
+        texts.get("description", ""),
+        examples or (),
+        parse_facts(facts, what) if facts else (),
+    )
+
+
+def _parse_min_confidence(value: object) -> float | None:
+    value = plain(value)
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise wrong_type('"min_confidence"', "a number from 0 to 1", value)
+    return float(value)

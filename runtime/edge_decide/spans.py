@@ -1,0 +1,66 @@
+"""How text is laid out for the encoder. A span or window attends only to itself."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from edge_decide import limits
+from edge_decide.encoder import Encoder
+from edge_decide.facts import facts_text
+from edge_decide.onnx_session import Floats
+from edge_decide.request import Option, Situation, empty_situation
+from edge_decide.tokenizer import Tokenizer, Tokens
+
+Span = tuple[str, ...]
+"""Texts that are encoded together, with `[SEP]` between them."""
+
+Wording = tuple[Span, ...]
+"""Every span that a head reads for one option. Its vector is cached under this."""
+
+_Positions = Annotated[int, Meta(gt=0, le=512)]  # the encoder's position table
+
+
+class TokenLimits(Struct, frozen=True):
+    """Counts include `[CLS]` and `[SEP]`."""
+
+    situation: int = 8192
+    option: _Positions = 256
+    window: _Positions = 256
+    overlap: Annotated[int, Meta(ge=0)] = 32
+
+    def __post_init__(self) -> None:
+        if self.overlap >= self.window:
+            raise ValueError("windows must be longer than their overlap")
+
+
+def option_text(option: Option) -> str:
+    if not option.facts:
+        return option.text
+    return f"{option.text}; {facts_text(option.facts, 'an option')}"
+
+
+def situation_windows(
+    situation: Situation, tokenizer: Tokenizer, most: TokenLimits
+) -> list[Tokens]:
+    tokens = tokenizer.span([situation.text])
+    if len(tokens) > most.situation:
+        raise limits.exceeded("the situation", len(tokens), "tokens", most.situation)
+    if tokens == tokenizer.span([""]):
+        raise empty_situation()
+    starts = range(0, max(len(tokens) - most.overlap, 1), most.window - most.overlap)
+    return [tokens[start : start + most.window] for start in starts]
+
+
+def option_spans(
+    wording: Wording, what: str, tokenizer: Tokenizer, most: TokenLimits
+) -> list[Tokens]:
+    spans = [tokenizer.span(span) for span in wording]
+    longest = max(map(len, spans))
+    if longest > most.option:
+        raise limits.exceeded(what, longest, "tokens", most.option)
+    return spans
+
+
+def situation_rows(windows: list[Tokens], encoder: Encoder) -> Floats:
+    return np.concatenate([encoder.encode(window, token_type=0) for window in windows])

@@ -1,0 +1,80 @@
+"""The stock encoder, pinned by hash, and the models that need nothing more."""
+
+from pathlib import Path
+
+import platformdirs
+
+from edge_decide.bundle import Bundle, check_file
+from edge_decide.calibration import Calibration
+from edge_decide.encoder import DEFAULT_BACKEND, FLOAT_BACKEND
+from edge_decide.files import sha256_of
+from edge_decide.heads import cross
+from edge_decide.manifest import File, KnownAnswer, Manifest
+from edge_decide.menu import Menu
+from edge_decide.request import Option
+
+BASE = "sentence-transformers/all-MiniLM-L6-v2"
+TOKENIZER = File.named_by_hash(
+    "tokenizer", ".json", "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"
+)
+ENCODERS = {
+    DEFAULT_BACKEND: File.named_by_hash(
+        "encoder-int8", ".onnx", "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
+    ),
+    FLOAT_BACKEND: File.named_by_hash(
+        "encoder-fp32", ".onnx", "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"
+    ),
+}
+
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_NAMES_ON_HUB = {
+    TOKENIZER: "tokenizer.json",
+    ENCODERS[DEFAULT_BACKEND]: "onnx/model_quantized.onnx",
+    ENCODERS[FLOAT_BACKEND]: "onnx/model.onnx",
+}
+
+_CHORES = Menu("choice", "", (Option("belt", "tension the belt"), Option("oil", "refill the oil")))
+
+
+def fetch(file: File) -> Path:
+    """A stock file from this user's cache, downloaded on its first use."""
+    path = platformdirs.user_cache_path("edge-decide") / file.name
+    if path.exists():
+        check_file(path, file, "Delete it, and the next run downloads it again")
+    else:
+        from edge_decide.download import download  # loads TLS, which serving has no use for
+
+        download(_REPOSITORY, _NAMES_ON_HUB[file], file.sha256, path)
+    return path
+
+
+def default_bundle(backend: str) -> Bundle:
+    manifest = Manifest(
+        head="text",
+        base=BASE,
+        tokenizer=TOKENIZER,
+        encoders={backend: ENCODERS[backend]},
+        # No yesno: similarity finds the topic of a question, and cannot tell yes from no.
+        calibration=Calibration({"choice": 0.058, "score": 0.058}, min_fit=0.2),
+        known_answers=(
+            KnownAnswer("the belt is squealing", _CHORES, {"belt": 1.0, "oil": 0.0}, 0.05),
+            KnownAnswer("the oil level is low", _CHORES, {"belt": 0.0, "oil": 1.0}, 0.05),
+        ),
+    )
+    return Bundle.of(manifest, {file: fetch(file) for file in manifest.files})
+
+
+def cross_bundle(head_file: Path, backend: str) -> Bundle:
+    """A head file in the published format, on the stock encoder."""
+    cross.read_weights(head_file, BASE)  # a wrong file should fail before any download
+    weights = File.named_by_hash("head", ".safetensors", sha256_of(head_file))
+    manifest = Manifest(
+        head="cross",
+        base=BASE,
+        tokenizer=TOKENIZER,
+        encoders={backend: ENCODERS[backend]},
+        weights=weights,
+        calibration=Calibration({"choice": 1.0, "score": 1.0, "yesno": 1.0}, knows_readings=True),
+    )
+    paths = {file: head_file if file == weights else fetch(file) for file in manifest.files}
+    return Bundle.of(manifest, paths)
