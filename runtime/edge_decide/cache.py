@@ -1,51 +1,46 @@
 """A least-recently-used store of encoded text, bounded in bytes."""
 
-import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
+from typing import Generic, TypeVar
 
-from edge_decide.onnx_session import Floats
+import msgspec
 
-_ENTRY_OVERHEAD = 300  # bytes of array header and bookkeeping
+_Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
 
 
-class Cache:
-    """Thread-safe. The lock covers look-ups and stores, never the encoding between them."""
+class Cache(Generic[_Key, _Value]):
+    """Thread-safe. The lock covers a look-up or a store, never the encoding between them."""
 
     def __init__(self, capacity_bytes: int) -> None:
         self.capacity_bytes = capacity_bytes
         self.used_bytes = 0
-        self._entries: OrderedDict[Hashable, Floats] = OrderedDict()
+        self._entries: OrderedDict[_Key, tuple[_Value, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, keys: Iterable[Hashable]) -> list[Floats | None]:
-        found = []
+    def get(self, key: _Key) -> _Value | None:
         with self._lock:
-            for key in keys:
-                value = self._entries.get(key)
-                if value is not None:
-                    self._entries.move_to_end(key)
-                found.append(value)
-        return found
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
 
-    def put(self, key: Hashable, value: Floats) -> None:
-        size = _entry_bytes(key, value)
+    def put(self, key: _Key, value: _Value, value_bytes: int) -> None:
+        size = value_bytes + _upkeep_bytes(key)
         with self._lock:
             if size > self.capacity_bytes or key in self._entries:
                 return
-            self._entries[key] = value
+            self._entries[key] = (value, size)
             self.used_bytes += size
             while self.used_bytes > self.capacity_bytes:
-                self.used_bytes -= _entry_bytes(*self._entries.popitem(last=False))
+                _, (_, freed) = self._entries.popitem(last=False)
+                self.used_bytes -= freed
 
 
-def _entry_bytes(key: Hashable, value: Floats) -> int:
-    return _key_bytes(key) + value.nbytes + _ENTRY_OVERHEAD
-
-
-def _key_bytes(key: Hashable) -> int:
-    if isinstance(key, str):
-        # Not getsizeof: that changes when a string's UTF-8 form is kept beside it.
-        return 60 + len(key) * (1 if key.isascii() else 8)
-    return sys.getsizeof(key) + (sum(map(_key_bytes, key)) if isinstance(key, tuple) else 0)
+def _upkeep_bytes(key: Hashable) -> int:
+    """A generous estimate for the entry and its key: its text, and an object for each part."""
+    written = msgspec.json.encode(key)
+    return 500 + 4 * len(written) + 120 * written.count(b",")

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from edge_decide.decision import Decision, Reason
+from edge_decide.facts import bad_names
 from edge_decide.menu import Menu
 from edge_decide.request import QuestionType, Request, Situation
 
@@ -31,7 +32,7 @@ def conclude(
     confidence = max(probabilities)
     by_id = dict(zip(answers, probabilities, strict=True))
     best = min([answer for answer, probability in by_id.items() if probability == confidence])
-    bad_facts = _bad_facts(request.situation, menu)
+    bad_facts = (*bad_names(request.situation.facts), *menu.bad_facts)
     unknown_table = is_table(request.situation) and not calibration.knows_readings
     least = calibration.min_confidence if request.min_confidence is None else request.min_confidence
 
@@ -62,14 +63,3 @@ def softmax(logits: Sequence[float], temperature: float) -> list[float]:
 
 def is_table(situation: Situation) -> bool:
     return 2 * sum(fact.is_number for fact in situation.facts) > len(situation.facts)
-
-
-def _bad_facts(situation: Situation, menu: Menu) -> tuple[str, ...]:
-    own = [fact.name for fact in situation.facts if fact.value is None]
-    of_options = [
-        f"{option.id}.{fact.name}"
-        for option in menu.options
-        for fact in option.facts
-        if fact.value is None
-    ]
-    return (*own, *sorted(of_options))

@@ -15,8 +15,8 @@ Path = tuple[str | int, ...]
 
 class Fact(Struct, frozen=True):
     path: Path
-    value: str | bool | float | None
-    """None for a bad reading: null, NaN or infinite."""
+    value: str | float | None
+    """A boolean is the word "true" or "false". None is for a bad reading: null, NaN or infinite."""
 
     @property
     def name(self) -> str:
@@ -41,6 +41,10 @@ def parse_facts(value: object, what: str) -> tuple[Fact, ...]:
             "too_many", f"{what} has more than the limit of {limits.FACTS} facts. Send fewer"
         )
     return tuple(fact for fact in found if fact is not None)
+
+
+def bad_names(facts: Iterable[Fact]) -> list[str]:
+    return [fact.name for fact in facts if fact.value is None]
 
 
 def facts_text(facts: Iterable[Fact], what: str) -> str:
@@ -80,14 +84,16 @@ def _name(key: object, what: str) -> str:
     return checked_text(str(key) if type(key) is int else key, f"a name in {what}")
 
 
-def _reading(value: object, what: str) -> str | bool | float | None:
-    if value is None or isinstance(value, bool):
-        return value
+def _reading(value: object, what: str) -> str | float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, str):
         return checked_text(value, f"a value in {what}")
     if not isinstance(value, int | float):
         raise wrong_type(f"a value in {what}", "a string, number, boolean or null", value)
     try:
-        return float(value) if math.isfinite(value) else None
+        return float(value) + 0.0 if math.isfinite(value) else None  # -0.0 becomes 0.0
     except OverflowError:
         return None

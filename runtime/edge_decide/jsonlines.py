@@ -12,7 +12,7 @@ from edge_decide import limits
 from edge_decide.decision import Decision
 from edge_decide.errors import EdgeDecideError, RequestError, quoted
 from edge_decide.request import Request, RequestId, parse_id, parse_request
-from edge_decide.values import plain, wrong_type
+from edge_decide.values import is_plain_texts, plain, wrong_type
 
 Decide = Callable[[Request], Decision]
 
@@ -56,6 +56,14 @@ def answer(line: bytes, decide: Decide) -> Decision | Refusal:
 def decode(data: bytes) -> object:
     if len(data) > limits.REQUEST_BYTES:
         raise limits.too_many_bytes("the JSON")
+    # msgspec is four times quicker, but it refuses the NaN of a failed sensor, and drops the first
+    # of two equal keys. A dropped key takes a colon with it, and only an escape can add one.
+    try:
+        value = msgspec.json.decode(data)
+        if msgspec.json.encode(value).count(b":") == data.count(b":") and b"\\u003" not in data:
+            return value
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass
     try:
         return _DECODER.decode(decode_text(data).removeprefix("\ufeff"))
     except RecursionError:
@@ -78,8 +86,13 @@ def encode_reply(reply: Decision | Refusal) -> bytes:
 
 
 def encode_request(fields: Mapping[str, object]) -> bytes:
+    given = {name: value for name, value in fields.items() if value is not None}
     try:
-        data = _ENCODER.encode({k: v for k, v in fields.items() if v is not None}).encode()
+        # Only plain texts take the quick way: msgspec would turn stray bytes into base64.
+        if all(type(value) in (str, int) or is_plain_texts(value) for value in given.values()):
+            data = msgspec.json.encode(given)
+        else:
+            data = _ENCODER.encode(given).encode()
     except RecursionError:
         raise limits.too_deep("the request") from None
     except UnicodeEncodeError:
@@ -93,7 +106,7 @@ def encode_request(fields: Mapping[str, object]) -> bytes:
 
 def decode_reply(data: bytes) -> Decision | Refusal:
     try:
-        return msgspec.json.decode(data, type=Decision)
+        return _DECISIONS.decode(data)
     except msgspec.ValidationError:
         return msgspec.json.decode(data, type=Refusal)
 
@@ -113,8 +126,7 @@ def _jsonable(value: object) -> object:
     return converted
 
 
-# Requests go through the standard library: msgspec refuses the NaN of a failed sensor, and keeps
-# the last of two equal keys without a word.
+_DECISIONS = msgspec.json.Decoder(Decision)
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_jsonable

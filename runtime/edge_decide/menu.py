@@ -5,6 +5,7 @@ from functools import cached_property
 from msgspec import Struct, structs
 
 from edge_decide.errors import RequestError
+from edge_decide.facts import bad_names
 from edge_decide.request import Option, Question, QuestionType
 
 YES_NO = ("yes", "no")
@@ -16,9 +17,16 @@ class Menu(Struct, frozen=True, dict=True):
     options: tuple[Option, ...]
     """Empty for a yes/no question."""
 
-    @property
+    @cached_property
     def answers(self) -> tuple[str, ...]:
         return YES_NO if self.type == "yesno" else tuple([option.id for option in self.options])
+
+    @cached_property
+    def bad_facts(self) -> tuple[str, ...]:
+        names = (
+            f"{option.id}.{name}" for option in self.options for name in bad_names(option.facts)
+        )
+        return tuple(sorted(names))
 
     @cached_property
     def by_id(self) -> dict[str, Option]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, cast, get_args
 
 from msgspec import Struct
@@ -9,7 +10,14 @@ from msgspec import Struct
 from edge_decide import limits
 from edge_decide.errors import RequestError, quoted, suggestion
 from edge_decide.facts import Fact, facts_text, parse_facts
-from edge_decide.values import checked_fields, checked_list, checked_text, plain, wrong_type
+from edge_decide.values import (
+    checked_fields,
+    checked_list,
+    checked_text,
+    is_plain_texts,
+    plain,
+    wrong_type,
+)
 
 QuestionType = Literal["choice", "yesno", "score"]
 RequestId = str | int | float | None
@@ -18,9 +26,10 @@ QUESTION_FIELDS = ("type", "instructions", "options")
 _REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "stream")
 _OPTION_FIELDS = ("id", "text", "description", "examples", "facts")
 _TYPES = get_args(QuestionType)
+_REMEMBERED_CHARACTERS = 4096
 
 
-class Option(Struct, frozen=True, omit_defaults=True):
+class Option(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     id: str
     text: str
     description: str = ""
@@ -28,7 +37,7 @@ class Option(Struct, frozen=True, omit_defaults=True):
     facts: tuple[Fact, ...] = ()
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, cache_hash=True):
     """What is asked. None marks a part that was left out."""
 
     type: QuestionType | None = None
@@ -95,7 +104,7 @@ def empty_situation() -> RequestError:
 
 
 def parse_question(fields: Mapping[str, Any]) -> Question:
-    kind, instructions, options = (fields.get(name) for name in QUESTION_FIELDS)
+    kind, instructions, options = map(fields.get, QUESTION_FIELDS)
     if kind is not None and checked_text(kind, '"type"') not in _TYPES:
         raise RequestError(
             "bad_request", f"{quoted(kind)} is not a question type; {suggestion(kind, _TYPES)}"
@@ -108,6 +117,12 @@ def parse_question(fields: Mapping[str, Any]) -> Question:
 
 
 def _parse_options(value: object) -> tuple[Option, ...]:
+    if is_plain_texts(value) and sum(map(len, value)) + len(value) <= _REMEMBERED_CHARACTERS:
+        return _parse_remembered_options(tuple(value))
+    return _parse_new_options(value)
+
+
+def _parse_new_options(value: object) -> tuple[Option, ...]:
     options: dict[str, Option] = {}
     for index, entry in enumerate(checked_list(value, '"options"', limits.OPTIONS)):
         option = _parse_option(entry, f"option {index}")
@@ -118,6 +133,10 @@ def _parse_options(value: object) -> tuple[Option, ...]:
             )
         options[option.id] = option
     return tuple(options.values())
+
+
+# A machine repeats its options, and checking them again would double the cost of a link.
+_parse_remembered_options = lru_cache(maxsize=16)(_parse_new_options)
 
 
 def _parse_option(value: object, what: str) -> Option:

@@ -9,7 +9,7 @@ from edge_decide import limits
 from edge_decide.encoder import Encoder
 from edge_decide.facts import facts_text
 from edge_decide.onnx_session import Floats
-from edge_decide.request import Option, Situation, empty_situation
+from edge_decide.request import Option, empty_situation
 from edge_decide.tokenizer import Tokenizer, Tokens
 
 Span = tuple[str, ...]
@@ -40,13 +40,11 @@ def option_text(option: Option) -> str:
     return f"{option.text}; {facts_text(option.facts, 'an option')}"
 
 
-def situation_windows(
-    situation: Situation, tokenizer: Tokenizer, most: TokenLimits
-) -> list[Tokens]:
-    tokens = tokenizer.span([situation.text])
+def situation_windows(text: str, tokenizer: Tokenizer, most: TokenLimits) -> list[Tokens]:
+    tokens = tokenizer.span([text])
     if len(tokens) > most.situation:
         raise limits.exceeded("the situation", len(tokens), "tokens", most.situation)
-    if tokens == tokenizer.span([""]):
+    if len(tokens) == 2:  # [CLS] and [SEP] around nothing but control characters
         raise empty_situation()
     starts = range(0, max(len(tokens) - most.overlap, 1), most.window - most.overlap)
     return [tokens[start : start + most.window] for start in starts]
@@ -63,4 +61,8 @@ def option_spans(
 
 
 def situation_rows(windows: list[Tokens], encoder: Encoder) -> Floats:
-    return np.concatenate([encoder.encode(window, token_type=0) for window in windows])
+    return joined([encoder.encode(window, token_type=0) for window in windows])
+
+
+def joined(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)  # the usual case needs no copy

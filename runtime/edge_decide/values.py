@@ -1,21 +1,29 @@
 """Checks on the single values of a request."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from edge_decide import limits
 from edge_decide.errors import RequestError, quoted, suggestion
 
+_NUMPY = (np.generic, np.ndarray)
+
 
 def plain(value: object) -> object:
     """NumPy's numbers and arrays as Python's own; anything else as it is."""
+    if not isinstance(value, _NUMPY):
+        return value
     if isinstance(value, np.floating):
         return float(str(value))  # float32's 0.62 stays 0.62, where item() gives 0.62000000476
     if isinstance(value, np.ndarray):
         return list(value) if value.ndim else plain(value[()])
-    return value.item() if isinstance(value, np.generic) else value
+    return value.item()
+
+
+def is_plain_texts(value: object) -> TypeGuard[Sequence[str]]:
+    return isinstance(value, (list, tuple)) and {*map(type, value)} == {str}
 
 
 def wrong_type(what: str, expected: str, value: object) -> RequestError:
@@ -44,7 +52,7 @@ def checked_list(value: object, what: str, limit: int) -> Collection[object]:
 
 
 def checked_fields(value: object, what: str, known: Collection[str]) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):  # dict first: the abstract check is slow
         raise wrong_type(what, "an object", value)
     for name in value:
         if name not in known:

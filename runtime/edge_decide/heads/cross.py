@@ -16,7 +16,7 @@ from edge_decide.errors import ModelError, quoted
 from edge_decide.menu import Menu
 from edge_decide.onnx_session import Floats, Session
 from edge_decide.request import Option
-from edge_decide.spans import Span, Wording, option_text
+from edge_decide.spans import Span, Wording, joined, option_text
 
 QUERY_GRAPH = Path(__file__).with_name("cross_query.onnx")
 LOGITS_GRAPH = Path(__file__).with_name("cross_logits.onnx")
@@ -58,7 +58,7 @@ class CrossHead:
 
     def logits(self, situation: Floats, options: Floats) -> Floats:
         step = max(1, _PAIRS_AT_ONCE // len(situation))
-        return np.concatenate(
+        return joined(
             [
                 self._logits.run(rows=situation, queries=options[start : start + step])
                 for start in range(0, len(options), step)

@@ -1,0 +1,1 @@
+"""Measuring the runtime on the machine at hand."""

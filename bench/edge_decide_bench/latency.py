@@ -1,0 +1,169 @@
+"""Timing a decision, its stages and its yardsticks, interleaved so that all meet the same noise."""
+
+import signal
+import statistics
+import tempfile
+from collections import defaultdict, deque
+from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from multiprocessing import get_context
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from tqdm import tqdm
+
+from edge_decide import Decider, Decision
+from edge_decide.model import Model
+from edge_decide.request import Request
+from edge_decide_bench import workload
+from edge_decide_bench.baseline import Baseline
+from edge_decide_bridge import SocketClient
+from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.service import serving
+from edge_decide_bridge.socket_link import SocketLink
+
+STAGES = ("tokenize", "encode", "head")
+
+_ROUND_REQUESTS = 20
+
+
+@dataclass(frozen=True)
+class Timing:
+    p50_ms: float
+    p99_ms: float
+    max_ms: float
+    samples: int
+
+    @classmethod
+    def of(cls, seconds: list[float]) -> "Timing":
+        p50, p99, most = (float(ms) for ms in np.percentile(seconds, [50, 99, 100]) * 1000)
+        return cls(round(p50, 4), round(p99, 4), round(most, 4), len(seconds))
+
+
+@dataclass(frozen=True)
+class Latency:
+    situation_tokens: int
+    options: int
+    fresh: dict[str, Timing]
+    """By stage, then "link", their "total" through the socket, and "decide" in process."""
+    repeated: dict[str, Timing]
+    bare_encoder: Timing
+    baseline: Timing | None
+    times_bare_encoder: float
+    times_faster_than_baseline: float | None
+
+
+class _Stopwatch(Dispatcher):
+    """Takes the steps of `Model.step` one by one, and keeps how long each took."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.laps: deque[tuple[float, float, float]] = deque()
+
+    def decide(self, link: str, request: Request) -> Decision:
+        start = perf_counter()
+        tokenized = self.model.tokenize(request)
+        after_tokenize = perf_counter()
+        encoded = self.model.encode(tokenized)
+        after_encode = perf_counter()
+        decision = self.model.score(encoded)
+        end = perf_counter()
+        self.laps.append(
+            (after_tokenize - start, after_encode - after_tokenize, end - after_encode)
+        )
+        return decision
+
+
+def _timed(decide: Callable[..., object], situation: str) -> float:
+    start = perf_counter()
+    decide(situation, workload.OPTIONS, workload.INSTRUCTIONS)
+    return perf_counter() - start
+
+
+def _timed_through_socket(path: str, situations: list[str]) -> list[float]:
+    """Runs in a process of its own, as a host program does."""
+    with SocketClient(path, timeout=60) as client:
+        return [_timed(client.decide, situation) for situation in situations]
+
+
+class _Run:
+    def __init__(self, stopwatch: _Stopwatch, baseline: Baseline | None) -> None:
+        self.seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self.token_counts: list[int] = []
+        self._model = stopwatch.model
+        self._decider = Decider(stopwatch.model)
+        self._stopwatch = stopwatch
+        self._baseline = baseline
+        self._situations = workload.situations()
+
+    def round(self, host: Executor, path: str) -> None:
+        self._through_socket(host, path, list(islice(self._situations, _ROUND_REQUESTS)))
+        self._in_process(list(islice(self._situations, _ROUND_REQUESTS)))
+        if self._baseline:
+            self.seconds["baseline", ""].append(
+                _timed(self._baseline.encode, next(self._situations))
+            )
+
+    def timings(self, kind: str) -> dict[str, Timing]:
+        parts = (*STAGES, "link", "total", "decide")
+        return {part: Timing.of(self.seconds[kind, part]) for part in parts}
+
+    def _through_socket(self, host: Executor, path: str, situations: list[str]) -> None:
+        totals = host.submit(_timed_through_socket, path, situations * 2).result()
+        laps = [self._stopwatch.laps.popleft() for _ in totals]
+        for index in range(1, len(totals)):  # the first one also connects
+            kind = "fresh" if index < len(situations) else "repeated"
+            parts = dict(zip(STAGES, laps[index], strict=True))
+            parts |= {"link": totals[index] - sum(laps[index]), "total": totals[index]}
+            for part, seconds in parts.items():
+                self.seconds[kind, part].append(seconds)
+
+    def _in_process(self, situations: list[str]) -> None:
+        for situation in situations:
+            self.seconds["fresh", "decide"].append(_timed(self._decider.decide, situation))
+            tokens = self._model.tokenizer.span([situation])
+            self.token_counts.append(len(tokens))
+            start = perf_counter()
+            self._model.encoder.encode(tokens, token_type=0)
+            self.seconds["bare", ""].append(perf_counter() - start)
+        for situation in situations:
+            self.seconds["repeated", "decide"].append(_timed(self._decider.decide, situation))
+
+
+def measure(model: Model, baseline: Baseline | None, seconds: int) -> Latency:
+    stopwatch = _Stopwatch(model)
+    run = _Run(stopwatch, baseline)
+    with ExitStack() as stack:
+        path = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "socket"))
+        stack.enter_context(serving([SocketLink(path)], stopwatch))
+        # Ctrl-C reaches the host too; leave it to this process to wind things up.
+        deaf = (signal.SIGINT, signal.SIG_IGN)
+        host = stack.enter_context(
+            ProcessPoolExecutor(1, get_context("spawn"), signal.signal, deaf)
+        )
+        run.round(host, path)  # to warm up
+        run.seconds.clear()
+        progress = stack.enter_context(
+            tqdm(desc="timing", total=seconds, disable=None, leave=False)
+        )
+        start = perf_counter()
+        while (elapsed := perf_counter() - start) < seconds:
+            progress.update(int(elapsed) - progress.n)
+            run.round(host, path)
+    fresh, bare = run.timings("fresh"), Timing.of(run.seconds["bare", ""])
+    published = Timing.of(run.seconds["baseline", ""]) if baseline else None
+    decide_ms = fresh["decide"].p50_ms
+    return Latency(
+        situation_tokens=statistics.median_low(run.token_counts),
+        options=len(workload.OPTIONS),
+        fresh=fresh,
+        repeated=run.timings("repeated"),
+        bare_encoder=bare,
+        baseline=published,
+        times_bare_encoder=round(decide_ms / bare.p50_ms, 3),
+        times_faster_than_baseline=round(published.p50_ms / decide_ms, 1) if published else None,
+    )

@@ -1,0 +1,1 @@
+"""Making bundles: reading labelled rows, training, calibrating and evaluating."""

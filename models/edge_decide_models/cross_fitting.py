@@ -1,0 +1,151 @@
+"""Fitting the `cross` head on frozen encoder rows, top to bottom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from edge_decide.onnx_session import Floats
+from edge_decide_models.cross_head import CrossHead
+
+NO = -1
+"""Stands for the answer "no" among option numbers. Its logit is zero, which makes a sigmoid."""
+
+_EPOCHS = 12
+_FEWEST_STEPS = 300
+_BATCH_ROWS = 64
+_BATCH_TOKENS = 8192
+_BATCH_OPTIONS = 128
+_LEARNING_RATE = 1e-3
+_WEIGHT_DECAY = 0.5
+_LABEL_SMOOTHING = 0.05
+_DROPOUT = 0.2
+_TOKEN_DROPOUT = 0.1
+_LOGIT_GAIN = 8.0
+_WHITENING = 0.15
+# Options that share their instructions have rows so alike that int8's rounding is a quarter of
+# their spread. Twice that much noise keeps the head from learning one CPU's rounding.
+_OPTION_NOISE = 0.5
+
+
+@dataclass(frozen=True)
+class Example:
+    rows: Floats
+    offered: NDArray[np.int64]
+    """The open options, by their number in the table of option rows."""
+    right: int | None
+
+
+@dataclass(frozen=True)
+class _Scaling:
+    """Centres and scales the encoder's rows. It is folded into the weights afterwards."""
+
+    mean: Tensor
+    matrix: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, whitening: float) -> "_Scaling":
+        mean = rows.mean(dim=0)
+        centred = rows - mean
+        variances, axes = torch.linalg.eigh(centred.T @ centred / len(rows))
+        matrix = axes * (variances + 0.1 * variances.mean() + 1e-6) ** -whitening @ axes.T
+        spread = float((centred @ matrix).std())
+        return cls(mean, matrix / max(spread, 0.02))
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return (rows - self.mean) @ self.matrix
+
+    def fold_into(self, layer: nn.Linear) -> None:
+        layer.weight.copy_(layer.weight @ self.matrix.T)
+        layer.bias.sub_(layer.weight @ self.mean)
+
+
+def default_epochs(rows: int) -> int:
+    return max(_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / _BATCH_ROWS)))
+
+
+def fit(
+    examples: Sequence[Example], option_rows: Floats, seed: int, epochs: int
+) -> dict[str, Floats]:
+    """The head's weights, under their published names."""
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    sample = np.concatenate([examples[i].rows[:64] for i in rng.permutation(len(examples))[:2000]])
+    scale_situation = _Scaling.of(torch.from_numpy(sample), _WHITENING)
+    scale_options = _Scaling.of(torch.from_numpy(option_rows), 0.0)
+    options = scale_options(torch.from_numpy(option_rows))
+
+    head = CrossHead()
+    batches = [batch for _ in range(epochs) for batch in _batches(examples, rng)]
+    optimizer = torch.optim.AdamW(head.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
+    progress = tqdm(batches, desc="fitting", unit="step", mininterval=1)
+    for step, batch in enumerate(progress):
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * _warm_up_and_decay(step / len(batches))
+        rows, hidden = _padded(batch)
+        rows = scale_situation(rows) * (torch.rand(rows.shape) > _DROPOUT) / (1 - _DROPOUT)
+        hidden[:, 1:] |= torch.rand(hidden[:, 1:].shape) < _TOKEN_DROPOUT
+        numbers, is_open, targets = _random_subsets(batch, rng)
+        noisy = options[numbers] + _OPTION_NOISE * torch.randn(len(numbers), options.shape[1])
+        logits = _LOGIT_GAIN * head.logits(rows, head.query(noisy), hidden) * (numbers != NO)
+        surprise = -logits.masked_fill(~is_open, -1e4).log_softmax(dim=1)
+        loss = (targets * surprise).sum(dim=1).mean()
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(head.parameters(), 1.0)
+        optimizer.step()
+        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+
+    with torch.no_grad():
+        scale_situation.fold_into(head.wkv)
+        scale_options.fold_into(head.wq)
+        for parameter in head.score.parameters():
+            parameter.mul_(_LOGIT_GAIN)
+    return {f"head.{name}": tensor.numpy() for name, tensor in head.state_dict().items()}
+
+
+def _warm_up_and_decay(done: float) -> float:
+    return min(0.04 + 10 * done, (1 + math.cos(math.pi * done)) / 2)
+
+
+def _batches(examples: Sequence[Example], rng: np.random.Generator) -> list[list[Example]]:
+    """One epoch. A batch holds situations of about one length, so that little of it is padding."""
+    lengths = np.array([len(example.rows) for example in examples])
+    batches: list[list[Example]] = [[]]
+    for index in np.argsort(lengths * rng.lognormal(0, 0.15, len(lengths))):
+        if len(batches[-1]) >= min(_BATCH_ROWS, max(1, _BATCH_TOKENS // lengths[index])):
+            batches.append([])
+        batches[-1].append(examples[index])
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _padded(batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
+    rows = nn.utils.rnn.pad_sequence([torch.from_numpy(e.rows) for e in batch], batch_first=True)
+    lengths = torch.tensor([len(example.rows) for example in batch])
+    return rows, torch.arange(rows.shape[1]) >= lengths[:, None]
+
+
+def _random_subsets(
+    batch: Sequence[Example], rng: np.random.Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The batch's option numbers; for each example, which of them are open; and its targets.
+
+    Half the examples see only a random part of their options, as they will on a machine.
+    """
+    rights = np.array([example.right for example in batch if example.right is not None], np.int64)
+    on_offer = np.unique(np.concatenate([example.offered for example in batch]))
+    anchors = [example.offered[-1] for example in batch]  # keeps "no", and leaves no row empty
+    numbers = np.union1d(rng.permutation(on_offer)[:_BATCH_OPTIONS], [*rights, *anchors])
+    is_right = np.array([numbers == example.right for example in batch])
+    offered = np.array([np.isin(numbers, example.offered) for example in batch])
+    keep = np.minimum(rng.uniform(0.25, 1.75, (len(batch), 1)), 1)
+    subset = offered & (rng.random(offered.shape) < keep) | is_right
+    is_open = np.where(subset.sum(axis=1, keepdims=True) >= 2, subset, offered)
+    even = is_open / is_open.sum(axis=1, keepdims=True)
+    smoothed = (1 - _LABEL_SMOOTHING) * is_right + _LABEL_SMOOTHING * even
+    targets = np.where(is_right.any(axis=1, keepdims=True), smoothed, even)
+    return torch.from_numpy(numbers), torch.from_numpy(is_open), torch.from_numpy(targets).float()

@@ -1,0 +1,65 @@
+"""Rows that a head is not fitted on, and the temperature that they give it."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_decide.errors import DataError
+from edge_decide_models.data import Row
+
+_SHARE = 0.1
+_WANTED_ROWS = 30  # a small set gives up to a quarter of its rows to get this many
+_TEMPERATURES = np.geomspace(0.05, 50, 241)
+
+
+def split(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
+    """Rows to fit on, and rows to validate on.
+
+    Rows with the same situation stay together, and every label keeps a row to be fitted on.
+    """
+    by_situation = defaultdict(list)
+    for row in rows:
+        by_situation[row.situation.text.casefold()].append(row)
+    groups = list(by_situation.values())
+    random.Random(seed).shuffle(groups)
+    wanted = max(_SHARE * len(rows), min(_WANTED_ROWS, len(rows) / 4))
+    left = Counter(row.label for row in rows)
+    fitting: list[Row] = []
+    held: list[Row] = []
+    for group in groups:
+        labels = Counter(row.label for row in group)
+        spare = all(count < left[label] for label, count in labels.items())
+        if spare and len(held) < wanted and len(group) <= math.ceil(wanted):
+            left.subtract(labels)
+            held += group
+        else:
+            fitting += group
+    if all(row.label is None for row in held):
+        raise DataError(
+            "too_few_rows",
+            f"{len(groups)} different situations leave none to validate on. "
+            "Give each option several, ten or more if you can",
+        )
+    return fitting, held
+
+
+def fit_temperature(rows: Sequence[Row], logits: Sequence[Sequence[float]]) -> float:
+    """The temperature under which the labels are likeliest.
+
+    As in Platt scaling, the labels are softened by one row's worth of doubt, so that a few rows,
+    all of them right, do not make a model certain.
+    """
+    doubt = 2 / (len(rows) + 2)
+    losses = np.zeros(len(_TEMPERATURES))
+    for row, row_logits in zip(rows, logits, strict=True):
+        scaled = (np.array(row_logits) - max(row_logits)) / _TEMPERATURES[:, None]
+        surprise = np.log(np.exp(scaled).sum(axis=1, keepdims=True)) - scaled
+        if row.label is None:
+            losses += surprise.mean(axis=1)
+        else:
+            losses += (1 - doubt) * surprise[:, row.menu.answers.index(row.label)]
+            losses += doubt * surprise.mean(axis=1)
+    return round(float(_TEMPERATURES[losses.argmin()]), 4)
