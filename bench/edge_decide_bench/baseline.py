@@ -16,7 +16,9 @@ class Baseline:
 
     def __init__(self, tokenizer: Tokenizer, threads: int) -> None:
         self._tokenizer = tokenizer
-        self._session = Session(stock.fetch(stock.ENCODERS[FLOAT_BACKEND]), threads)
+        self._session = Session(
+            stock.fetch(stock.ENCODERS[FLOAT_BACKEND]), threads, keep_memory=True
+        )
 
     def encode(self, situation: str, options: Sequence[str], instructions: str) -> None:
         self._encode_batch([(situation,)], 0)

@@ -5,6 +5,7 @@ import logging
 import signal
 import threading
 
+from edge_decide import heap
 from edge_decide.commands import shared
 from edge_decide.model import Model
 from edge_decide.request import Question, Request, Situation
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not (arguments.serial or arguments.socket):
         arguments.parser.error("give a link to serve: --serial PORT, --socket PATH, or both")
     logging.basicConfig(level=logging.INFO, format="edge-decide: %(message)s")
+    heap.share_between_threads()
     model = shared.model_from(arguments)
     _warm_up(model)
     stopping = threading.Event()

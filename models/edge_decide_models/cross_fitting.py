@@ -28,9 +28,9 @@ _DROPOUT = 0.2
 _TOKEN_DROPOUT = 0.1
 _LOGIT_GAIN = 8.0
 _WHITENING = 0.15
-# Options that share their instructions have rows so alike that int8's rounding is a quarter of
-# their spread. Twice that much noise keeps the head from learning one CPU's rounding.
-_OPTION_NOISE = 0.5
+# int8 rounding moves each number in a row by about 0.04, differently on each CPU, and options that
+# share their instructions differ by little more. Twice that noise keeps the head from learning it.
+_OPTION_NOISE = 0.08
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Scaling:
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(rows))
         matrix = axes * (variances + 0.1 * variances.mean() + 1e-6) ** -whitening @ axes.T
         spread = float((centred @ matrix).std())
-        return cls(mean, matrix / max(spread, 0.02))
+        return cls(mean, matrix / max(spread, _OPTION_NOISE))
 
     def __call__(self, rows: Tensor) -> Tensor:
         return (rows - self.mean) @ self.matrix
@@ -77,8 +77,8 @@ def fit(
     rng = np.random.default_rng(seed)
     sample = np.concatenate([examples[i].rows[:64] for i in rng.permutation(len(examples))[:2000]])
     scale_situation = _Scaling.of(torch.from_numpy(sample), _WHITENING)
-    scale_options = _Scaling.of(torch.from_numpy(option_rows), 0.0)
-    options = scale_options(torch.from_numpy(option_rows))
+    options = torch.from_numpy(option_rows)
+    scale_options = _Scaling.of(options, 0.0)
 
     head = CrossHead()
     batches = [batch for _ in range(epochs) for batch in _batches(examples, rng)]
@@ -91,7 +91,8 @@ def fit(
         hidden[:, 1:] |= torch.rand(hidden[:, 1:].shape) < _TOKEN_DROPOUT
         numbers, is_open, targets = _random_subsets(batch, rng)
         noisy = options[numbers] + _OPTION_NOISE * torch.randn(len(numbers), options.shape[1])
-        logits = _LOGIT_GAIN * head.logits(rows, head.query(noisy), hidden) * (numbers != NO)
+        queries = head.query(scale_options(noisy))
+        logits = _LOGIT_GAIN * head.logits(rows, queries, hidden) * (numbers != NO)
         surprise = -logits.masked_fill(~is_open, -1e4).log_softmax(dim=1)
         loss = (targets * surprise).sum(dim=1).mean()
         optimizer.zero_grad()

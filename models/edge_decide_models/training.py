@@ -14,7 +14,7 @@ from edge_decide import loading, spans, stock
 from edge_decide.bundle import Bundle
 from edge_decide.calibration import Calibration, is_table
 from edge_decide.encoder import DEFAULT_BACKEND
-from edge_decide.errors import RequestError, quoted
+from edge_decide.errors import DataError, RequestError, quoted
 from edge_decide.facts import bad_names
 from edge_decide.heads import cross
 from edge_decide.menu import Menu
@@ -30,6 +30,8 @@ from edge_decide_models.evaluation import Report, evaluate
 
 def train(rows: Sequence[Row], folder: Path, seed: int, epochs: int | None) -> Report:
     """Write a bundle with a `cross` head. Returns its report on the validation rows."""
+    if all(len(row.menu.answers) == 1 for row in rows):
+        raise DataError("bad_data", "there is only one option. Add rows with other labels")
     fitting, held = validation.split(rows, seed)
     encoding = loading.start(stock.default_bundle(DEFAULT_BACKEND))
     examples, option_rows = _encode([*fitting, *held], encoding)
@@ -81,7 +83,8 @@ def _encode(rows: Sequence[Row], model: Model) -> tuple[list[Example], Floats]:
                 offered = np.array([*found, NO] if row.menu.type == "yesno" else found)
             windows = spans.situation_windows(row.situation.text, model.tokenizer, most)
         right = None if row.label is None else int(offered[row.menu.answers.index(row.label)])
-        examples.append(Example(spans.situation_rows(windows, model.encoder), offered, right))
+        situation = np.concatenate([*spans.window_rows(windows, model.encoder)])
+        examples.append(Example(situation, offered, right))
     return examples, np.array(option_rows)
 
 

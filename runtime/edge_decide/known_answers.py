@@ -1,51 +1,59 @@
-"""Answers stored with a bundle, to prove at load that this CPU and back end compute the same."""
+"""Answers stored with a bundle, to prove at load that this CPU and back end compute the same.
 
-from edge_decide.decision import Decision
-from edge_decide.errors import ModelError, quoted
-from edge_decide.manifest import KnownAnswer
-from edge_decide.menu import Menu
+The encoder and the head answer apart. int8 rounds differently on each CPU, and a head can magnify
+that into any probability, so no tolerance on whole decisions is both safe and able to fail.
+"""
+
+import math
+
+import numpy as np
+from msgspec import structs
+
+from edge_decide.encoder import WIDTH
+from edge_decide.errors import ModelError
+from edge_decide.heads.text import TextHead
+from edge_decide.manifest import KnownAnswers
 from edge_decide.model import Model
-from edge_decide.request import Option, Question, Request, Situation
-
-_COUNT = 3
-_OPTIONS = 8  # each costs an encoder pass at every load
-# int8 rounds differently from one CPU to the next, and more so from fp32.
-_TOLERANCE = 0.2
-_CHORES = ("tension the belt", "refill the oil", "recharge the battery", "clean the lens")
 
 
-def record(model: Model) -> tuple[KnownAnswer, ...]:
-    """The model's firmest answers, which rounding moves least.
-
-    The situations are the options' own texts, so that no training row ends up in a bundle.
-    """
-    trained = model.manifest.question
-    menu = trained or Menu("choice", "", tuple(Option(chore, chore) for chore in _CHORES))
-    if menu.type not in model.manifest.calibration.temperatures:
-        menu = Menu("yesno", "Does it need repair?", ())
-    menu = Menu(menu.type, menu.instructions, menu.options[:_OPTIONS])
-    situations = dict.fromkeys([*(option.text for option in menu.options), *_CHORES])
-    answers = [
-        KnownAnswer(text, menu, _ask(model, text, menu).probabilities, _TOLERANCE)
-        for text in situations
-    ]
-    answers.sort(key=lambda answer: -max(answer.probabilities.values()))
-    return tuple(answers[:_COUNT])
+def record(model: Model) -> KnownAnswers:
+    """The encoder's answers came with it; the head's are added here."""
+    return structs.replace(model.manifest.known_answers, logits=tuple(_logits(model)))
 
 
 def check(model: Model) -> None:
-    for known in model.manifest.known_answers:
-        found = _ask(model, known.situation, known.question).probabilities
-        for answer, expected in known.probabilities.items():
-            if abs(found[answer] - expected) > known.tolerance:
-                raise ModelError(
-                    "bundle_mismatch",
-                    f"the model fails a known answer: for {quoted(known.situation)} it gives "
-                    f"{quoted(answer)} {found[answer]:.2f}, not {expected:.2f}. Its parts do not "
-                    "belong together, or int8 saturates on this CPU: try `--backend onnx-fp32`",
-                )
+    known = model.manifest.known_answers
+    for similarity in known.similarities:
+        found = _cosine(model, similarity.texts)
+        if not abs(found - similarity.cosine) <= known.cosine_tolerance:
+            remedy = "If int8 saturates on this CPU, use `--backend onnx-fp32`"
+            raise _failure("encoder", found, similarity.cosine, remedy)
+    tolerance = known.logit_tolerance
+    for found, expected in zip(_logits(model), known.logits, strict=False):
+        if not math.isclose(found, expected, rel_tol=tolerance, abs_tol=tolerance):
+            raise _failure("head", found, expected, "Export or train the bundle again")
 
 
-def _ask(model: Model, situation: str, menu: Menu) -> Decision:
-    question = Question(menu.type, menu.instructions, menu.options)
-    return model.decide(Request(Situation(situation), question))
+def _cosine(model: Model, texts: tuple[str, str]) -> float:
+    first, second = (
+        TextHead().situation_vectors([model.encoder.encode(model.tokenizer.span([text]), 0)])
+        for text in texts
+    )
+    return float(first.dot(second))
+
+
+def _logits(model: Model) -> list[float]:
+    """On made-up rows. They are part of the bundle format, and must not change."""
+    rows = (np.sin(np.arange(8 * WIDTH) ** 1.5) / 2).reshape(8, WIDTH).astype(np.float32)
+    options = np.array([model.head.option_vector([rows[first:]]) for first in range(3)])
+    logits: list[float] = model.head.logits(
+        model.head.situation_vectors([rows[3:]]), options
+    ).tolist()
+    return logits
+
+
+def _failure(part: str, found: float, expected: float, remedy: str) -> ModelError:
+    return ModelError(
+        "bundle_mismatch",
+        f"the {part} fails a known answer: it gives {found:.3f}, not {expected:.3f}. {remedy}",
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from edge_decide import known_answers, stock
+from edge_decide import heap, known_answers, stock
 from edge_decide.bundle import Bundle, read_bundle, write_bundle
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND, OnnxEncoder
 from edge_decide.errors import ModelError, quoted, suggestion
@@ -56,19 +56,25 @@ def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model
     head: Head = TextHead()
     if manifest.head == "cross" and manifest.weights:
         head = cross.CrossHead(cross.read_weights(paths[manifest.weights], manifest.base))
-    tokenizer = Tokenizer(paths[manifest.tokenizer].read_bytes())
-    model = Model(manifest, bundle.id, tokenizer, OnnxEncoder(paths[graph], threads), head)
+    try:
+        tokenizer = Tokenizer(paths[manifest.tokenizer].read_bytes())
+        encoder = OnnxEncoder(paths[graph], threads)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(
+            "bundle_mismatch",
+            f"this release cannot run the bundle's tokenizer or encoder ({error}). "
+            "Export or train the bundle again",
+        ) from None
+    model = Model(manifest, bundle.id, tokenizer, encoder, head)
     known_answers.check(model)
+    heap.release_free_memory()  # loading a graph leaves 10 MiB behind
     return model
 
 
 def export(bundle: Bundle, folder: Path) -> None:
     """Write a bundle that is all a device needs, known answers included."""
-    model = start(bundle)
-    if not bundle.manifest.known_answers:
-        manifest = structs.replace(bundle.manifest, known_answers=known_answers.record(model))
-        bundle = replace(bundle, manifest=manifest)
-    write_bundle(bundle, folder)
+    manifest = structs.replace(bundle.manifest, known_answers=known_answers.record(start(bundle)))
+    write_bundle(replace(bundle, manifest=manifest), folder)
 
 
 def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:

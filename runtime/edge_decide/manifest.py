@@ -25,11 +25,16 @@ class File(Struct, frozen=True):
         return cls(f"{stem}-{sha256[:8]}{suffix}", sha256)
 
 
-class KnownAnswer(Struct, frozen=True):
-    situation: str
-    question: Menu
-    probabilities: dict[str, float]
-    tolerance: float
+class Similarity(Struct, frozen=True):
+    texts: tuple[str, str]
+    cosine: float
+
+
+class KnownAnswers(Struct, frozen=True):
+    similarities: tuple[Similarity, ...] = ()
+    logits: tuple[float, ...] = ()
+    cosine_tolerance: float = 0.1  # int8 and fp32 differ by up to 0.04
+    logit_tolerance: float = 0.002
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -38,13 +43,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
     base: str
     """The published model that the tokenizer and encoders come from."""
     tokenizer: File
-    encoders: dict[str, File]
+    encoders: Annotated[dict[str, File], Meta(min_length=1)]
     """By back end."""
     weights: File | None = None
     limits: TokenLimits = TokenLimits()
     calibration: Calibration
     question: Menu | None = None
-    known_answers: tuple[KnownAnswer, ...] = ()
+    known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
 
     def __post_init__(self) -> None:

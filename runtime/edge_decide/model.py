@@ -91,7 +91,7 @@ class Model:
             menu = self._encode_menu(menu)
             self.menu_cache.put(job.request.question, menu, menu.options.nbytes)
         if isinstance(situation, list):
-            situation = self.head.situation_vectors(spans.situation_rows(situation, self.encoder))
+            situation = self.head.situation_vectors(spans.window_rows(situation, self.encoder))
             self.situation_cache.put(job.request.situation.text, situation, situation.nbytes)
         return Encoded(job.request, situation, menu)
 

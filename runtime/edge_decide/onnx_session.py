@@ -18,8 +18,13 @@ class Session:
     """A graph with one output. Threads may share it, and it releases the GIL while it runs."""
 
     def __init__(
-        self, graph: Path, threads: int = 1, weights: Mapping[str, Floats] | None = None
+        self,
+        graph: Path,
+        threads: int = 1,
+        weights: Mapping[str, Floats] | None = None,
+        keep_memory: bool = False,
     ) -> None:
+        """`keep_memory` holds on to what the largest input needed: for inputs of bounded size."""
         import onnxruntime  # late, so that a host client never loads it
 
         onnxruntime.disable_telemetry_events()  # in case the host program imported it first
@@ -27,9 +32,8 @@ class Session:
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Both would keep the memory of the largest request for good.
-        options.enable_cpu_mem_arena = False
-        options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = keep_memory
+        options.enable_mem_pattern = False  # it would keep a plan for every length of input
         # The session borrows these buffers, so they live as long as it does.
         self._weights = {
             name: onnxruntime.OrtValue.ortvalue_from_numpy(tensor)

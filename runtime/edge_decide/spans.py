@@ -1,12 +1,12 @@
 """How text is laid out for the encoder. A span or window attends only to itself."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
-import numpy as np
 from msgspec import Meta, Struct
 
 from edge_decide import limits
-from edge_decide.encoder import Encoder
+from edge_decide.encoder import POSITIONS, Encoder
 from edge_decide.facts import facts_text
 from edge_decide.onnx_session import Floats
 from edge_decide.request import Option, empty_situation
@@ -18,7 +18,7 @@ Span = tuple[str, ...]
 Wording = tuple[Span, ...]
 """Every span that a head reads for one option. Its vector is cached under this."""
 
-_Positions = Annotated[int, Meta(gt=0, le=512)]  # the encoder's position table
+_Positions = Annotated[int, Meta(gt=0, le=POSITIONS)]
 
 
 class TokenLimits(Struct, frozen=True):
@@ -60,9 +60,6 @@ def option_spans(
     return spans
 
 
-def situation_rows(windows: list[Tokens], encoder: Encoder) -> Floats:
-    return joined([encoder.encode(window, token_type=0) for window in windows])
-
-
-def joined(parts: list[Floats]) -> Floats:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)  # the usual case needs no copy
+def window_rows(windows: list[Tokens], encoder: Encoder) -> Iterator[Floats]:
+    """One window at a time, so that a head which pools them never holds them all."""
+    return (encoder.encode(window, token_type=0) for window in windows)

@@ -9,9 +9,7 @@ from edge_decide.calibration import Calibration
 from edge_decide.encoder import DEFAULT_BACKEND, FLOAT_BACKEND
 from edge_decide.files import sha256_of
 from edge_decide.heads import cross
-from edge_decide.manifest import File, KnownAnswer, Manifest
-from edge_decide.menu import Menu
-from edge_decide.request import Option
+from edge_decide.manifest import File, KnownAnswers, Manifest, Similarity
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 TOKENIZER = File.named_by_hash(
@@ -33,7 +31,12 @@ _NAMES_ON_HUB = {
     ENCODERS[FLOAT_BACKEND]: "onnx/model.onnx",
 }
 
-_CHORES = Menu("choice", "", (Option("belt", "tension the belt"), Option("oil", "refill the oil")))
+_ENCODER_ANSWERS = KnownAnswers(
+    (
+        Similarity(("the belt is squealing", "tension the belt"), 0.64),
+        Similarity(("the belt is squealing", "refill the oil"), 0.09),
+    )
+)
 
 
 def fetch(file: File) -> Path:
@@ -56,10 +59,7 @@ def default_bundle(backend: str) -> Bundle:
         encoders={backend: ENCODERS[backend]},
         # No yesno: similarity finds the topic of a question, and cannot tell yes from no.
         calibration=Calibration({"choice": 0.058, "score": 0.058}, min_fit=0.2),
-        known_answers=(
-            KnownAnswer("the belt is squealing", _CHORES, {"belt": 1.0, "oil": 0.0}, 0.05),
-            KnownAnswer("the oil level is low", _CHORES, {"belt": 0.0, "oil": 1.0}, 0.05),
-        ),
+        known_answers=_ENCODER_ANSWERS,
     )
     return Bundle.of(manifest, {file: fetch(file) for file in manifest.files})
 
@@ -75,6 +75,7 @@ def cross_bundle(head_file: Path, backend: str) -> Bundle:
         encoders={backend: ENCODERS[backend]},
         weights=weights,
         calibration=Calibration({"choice": 1.0, "score": 1.0, "yesno": 1.0}, knows_readings=True),
+        known_answers=_ENCODER_ANSWERS,
     )
     paths = {file: head_file if file == weights else fetch(file) for file in manifest.files}
     return Bundle.of(manifest, paths)

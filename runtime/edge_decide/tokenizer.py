@@ -8,7 +8,6 @@ a literal "[SEP]" is text.
 import string
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -53,7 +52,7 @@ class Tokenizer:
         """`[CLS]`, then each text followed by `[SEP]`."""
         tokens = [self._cls]
         for text in texts:
-            for word in "".join(map(_normalized, text)).split():
+            for word in text.translate(_NORMAL_FORMS).split():
                 whole = self._vocabulary.get(word)
                 if whole is None:
                     tokens += self._pieces(word)
@@ -80,7 +79,19 @@ class Tokenizer:
         return pieces
 
 
-@lru_cache(maxsize=4096)
+class _NormalForms(dict[int, str]):
+    """A table for `str.translate` that fills itself, up to a bound."""
+
+    def __missing__(self, code: int) -> str:
+        form = _normalized(chr(code))
+        if len(self) < 4096 or code < 128:
+            self[code] = form
+        return form
+
+
+_NORMAL_FORMS = _NormalForms()
+
+
 def _normalized(character: str) -> str:
     """Lower case without accents, and with spaces around whatever is a word by itself."""
     if character in "\t\n\r":

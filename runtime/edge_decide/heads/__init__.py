@@ -1,5 +1,6 @@
 """A head maps the situation's rows and the options' rows to one logit per option."""
 
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from edge_decide.menu import Menu
@@ -18,7 +19,7 @@ class Head(Protocol):
     def option_vector(self, spans: list[Floats]) -> Floats:
         """All that `logits` needs of one option, from the rows of its spans."""
 
-    def situation_vectors(self, rows: Floats) -> Floats:
-        """All that `logits` needs of the situation."""
+    def situation_vectors(self, windows: Iterable[Floats]) -> Floats:
+        """All that `logits` needs of the situation, from the rows of its windows."""
 
     def logits(self, situation: Floats, options: Floats) -> Floats: ...

@@ -5,18 +5,19 @@ graphs beside this file. They hold no weights; those come from the head file.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import safetensors
 
+from edge_decide import heap
 from edge_decide.encoder import WIDTH
 from edge_decide.errors import ModelError, quoted
 from edge_decide.menu import Menu
 from edge_decide.onnx_session import Floats, Session
 from edge_decide.request import Option
-from edge_decide.spans import Span, Wording, joined, option_text
+from edge_decide.spans import Span, Wording, option_text
 
 QUERY_GRAPH = Path(__file__).with_name("cross_query.onnx")
 LOGITS_GRAPH = Path(__file__).with_name("cross_logits.onnx")
@@ -33,8 +34,9 @@ SHAPES = {
     "head.score.bias": [1],
 }
 
-# Attention keeps 12 numbers per pair of an option and a row. This many pairs are 24 MiB.
-_PAIRS_AT_ONCE = 512 * 1024
+# Attention keeps 12 numbers per pair of an option and a row. This many pairs are 12 MiB.
+_PAIRS_AT_ONCE = 256 * 1024
+_MANY_ROWS = 512
 
 
 class CrossHead:
@@ -53,17 +55,23 @@ class CrossHead:
         query: Floats = self._query.run(cls_rows=spans[0][:1])[0].copy()
         return query
 
-    def situation_vectors(self, rows: Floats) -> Floats:
-        return rows
+    def situation_vectors(self, windows: Iterable[Floats]) -> Floats:
+        # Copies, because the encoder never gives back the memory that its own rows take.
+        return _joined([rows.copy() for rows in windows])
 
     def logits(self, situation: Floats, options: Floats) -> Floats:
         step = max(1, _PAIRS_AT_ONCE // len(situation))
-        return joined(
-            [
-                self._logits.run(rows=situation, queries=options[start : start + step])
-                for start in range(0, len(options), step)
-            ]
-        )
+        parts = [
+            self._logits.run(rows=situation, queries=options[start : start + step])
+            for start in range(0, len(options), step)
+        ]
+        if len(parts) > 1 or len(situation) > _MANY_ROWS:
+            heap.release_free_memory()
+        return _joined(parts)
+
+
+def _joined(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)  # the usual case needs no copy
 
 
 def wordings(menu: Menu) -> list[Wording]:

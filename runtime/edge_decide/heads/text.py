@@ -1,5 +1,9 @@
 """The `text` head: cosine similarity of pooled rows. It needs no training."""
 
+import math
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 
 from edge_decide.menu import Menu
@@ -17,10 +21,10 @@ class TextHead:
         return [_wording(option) for option in menu.options]
 
     def option_vector(self, spans: list[Floats]) -> Floats:
-        return _direction(np.array([_direction(rows) for rows in spans]))
+        return _direction([np.array([_direction([rows]) for rows in spans])])
 
-    def situation_vectors(self, rows: Floats) -> Floats:
-        return _direction(rows)
+    def situation_vectors(self, windows: Iterable[Floats]) -> Floats:
+        return _direction(windows)
 
     def logits(self, situation: Floats, options: Floats) -> Floats:
         # einsum stays on this thread, where a matrix product would wake BLAS's spinning workers.
@@ -35,7 +39,8 @@ def _wording(option: Option) -> Wording:
     return (text, *((more,) for more in (option.description, *option.examples) if more.strip()))
 
 
-def _direction(rows: Floats) -> Floats:
-    total: Floats = rows.sum(axis=0)
-    total /= np.sqrt((total * total).sum())
+def _direction(blocks: Iterable[Floats]) -> Floats:
+    """The unit vector along the mean of all the rows."""
+    total: Floats = reduce(np.add, (rows.sum(axis=0) for rows in blocks))
+    total /= math.sqrt(total.dot(total))
     return total

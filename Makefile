@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint test-oldest graphs
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/simulated_machine.py
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The tests that need no torch, with NumPy 1.26 as on a ROS host. PYTHON must be 3.10 to 3.12.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install -q -e . 'numpy==1.26.*' hypothesis pytest pytest-timeout
+	.venv-oldest/bin/pytest tests/runtime tests/bridge tests/bench
+
+graphs: $(VENV)/.dev
+	$(BIN)/python -m edge_decide_models.export_graphs
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: requirements-dev.txt $(VENV)/.core
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@

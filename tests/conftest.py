@@ -1,0 +1,49 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from edge_decide import Decider
+from support import run_json, write_head
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("EDGE_DECIDE_MODEL", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def default():
+    return Decider.load()
+
+
+@pytest.fixture(scope="session")
+def head_file(tmp_path_factory):
+    return write_head(tmp_path_factory.mktemp("published") / "head.safetensors")
+
+
+@pytest.fixture(scope="session")
+def cross(head_file):
+    return Decider.load(head_file)
+
+
+@pytest.fixture(scope="session", params=["default", "cross"])
+def decider(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def cross_bundle(head_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    run_json("model", "export", "--model", head_file, "--out", folder)
+    return folder
+
+
+@pytest.fixture
+def socket_path():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own paths are too long for a socket
+        yield Path(folder, "socket")

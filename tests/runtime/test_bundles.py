@@ -1,0 +1,175 @@
+import json
+import shutil
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+from msgspec import structs
+
+from edge_decide import Decider, ModelError, loading, stock
+from edge_decide.bundle import Bundle, read_bundle, write_bundle
+from edge_decide.encoder import OnnxEncoder
+from edge_decide.manifest import checksum
+from support import BELT, JOBS, run, run_json, write_head
+
+NO_HUB = {"HF_ENDPOINT": "http://127.0.0.1:9", "no_proxy": "*"}
+
+
+@pytest.fixture
+def bundle(cross_bundle, tmp_path):
+    return shutil.copytree(cross_bundle, tmp_path / "bundle")
+
+
+def failure(path):
+    with pytest.raises(ModelError) as caught:
+        Decider.load(path)
+    return caught.value
+
+
+def rewrite_manifest(bundle, **changes):
+    fields = json.loads((bundle / "manifest.json").read_text()) | changes
+    del fields["sha256"]
+    (bundle / "manifest.json").write_text(json.dumps(fields | {"sha256": checksum(fields)}))
+
+
+def test_an_exported_head_answers_as_the_file_does(cross, cross_bundle):
+    assert Decider.load(cross_bundle).decide(BELT, JOBS) == cross.decide(BELT, JOBS)
+
+
+@pytest.mark.parametrize("pattern", ["encoder*", "head*", "tokenizer*", "manifest.json"])
+@pytest.mark.parametrize("damage", ["flip", "cut", "remove"])
+def test_any_damaged_file_is_named(bundle, pattern, damage):
+    [path] = bundle.glob(pattern)
+    data = path.read_bytes()
+    path.unlink()
+    if damage != "remove":
+        path.write_bytes(data.replace(b"9", b"1", 1) if damage == "flip" else data[:-9])
+    error = failure(bundle)
+    assert error.code == "bad_bundle"
+    assert path.name in error.message
+
+
+def test_a_newer_format_asks_for_an_upgrade(bundle):
+    rewrite_manifest(bundle, format=2)
+    assert "Upgrade" in failure(bundle).message
+
+
+def test_a_manifest_cannot_name_a_file_outside_its_folder(bundle):
+    shutil.move(next(bundle.glob("tokenizer*")), bundle.parent / "outside")
+    rewrite_manifest(bundle, tokenizer={"name": "../outside", "sha256": stock.TOKENIZER.sha256})
+    assert failure(bundle).code == "bad_bundle"
+
+
+def test_an_encoder_that_computes_wrongly_fails_the_known_answers(bundle, monkeypatch):
+    encode = OnnxEncoder.encode
+    monkeypatch.setattr(OnnxEncoder, "encode", lambda *arguments: encode(*arguments) + 0.2)
+    for path in (bundle, None):
+        assert "the encoder fails a known answer" in failure(path).message
+
+
+def test_parts_that_do_not_belong_together_fail_the_known_answers(bundle, tmp_path):
+    other = stock.cross_bundle(write_head(tmp_path / "other", seed=1), "onnx-int8")
+    answers = read_bundle(bundle).manifest.known_answers
+    write_bundle(
+        replace(other, manifest=structs.replace(other.manifest, known_answers=answers)), bundle
+    )
+    error = failure(bundle)
+    assert error.code == "bundle_mismatch"
+    assert "known answer" in error.message
+
+
+@pytest.mark.parametrize("pattern", ["encoder*", "tokenizer*"])
+def test_a_file_of_the_wrong_kind_with_a_right_hash_is_a_mismatch(bundle, pattern):
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    wrong = manifest["weights"]
+    changes = {"encoders": {"onnx-int8": wrong}} if pattern == "encoder*" else {"tokenizer": wrong}
+    rewrite_manifest(bundle, **changes)
+    assert failure(bundle).code == "bundle_mismatch"
+
+
+WRONG_HEADS = {
+    "base": ({"metadata": {"brain.card": '{"adapter": {"base": "x/y"}}'}}, "bundle_mismatch"),
+    "shape": ({"head.wq.bias": np.zeros(768, "f")}, "bundle_mismatch"),
+    "nan": ({"head.score.bias": np.full(1, np.nan, "f")}, "bad_bundle"),
+}
+
+
+@pytest.mark.parametrize(("changes", "code"), WRONG_HEADS.values(), ids=WRONG_HEADS)
+def test_a_wrong_head_file_is_refused(tmp_path, changes, code):
+    assert failure(write_head(tmp_path / "head", **changes)).code == code
+
+
+def test_a_failed_write_leaves_the_old_bundle_and_a_good_one_only_replaces_it(bundle, tmp_path):
+    (bundle / "notes.txt").write_text("mine")
+    old = read_bundle(bundle)
+    new = stock.cross_bundle(write_head(tmp_path / "other", seed=1), "onnx-int8")
+    unreadable = Bundle.of(new.manifest, {**new.paths, new.manifest.weights: tmp_path / "gone"})
+    with pytest.raises(ModelError):
+        write_bundle(unreadable, bundle)
+    assert read_bundle(bundle) == old
+    write_bundle(new, bundle)
+    assert read_bundle(bundle).id == new.id != old.id
+    expected = {"manifest.json", "notes.txt", *(file.name for file in new.manifest.files)}
+    assert {path.name for path in bundle.iterdir()} == expected
+
+
+def test_someone_elses_manifest_is_not_overwritten(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my web app"}')
+    assert "cannot_write" in run("model", "export", "--out", tmp_path).stderr
+    assert "my web app" in (tmp_path / "manifest.json").read_text()
+
+
+def test_the_order_in_which_a_model_is_found(default, cross, cross_bundle, tmp_path, monkeypatch):
+    heads = [write_head(tmp_path / f"head{seed}", seed=seed) for seed in (1, 2)]
+    given, from_environment = (Decider.load(head).model.id for head in heads)
+    assert Decider.load().model.id == default.model.id
+    monkeypatch.setattr(loading, "INSTALLED_MODEL", cross_bundle)
+    assert Decider.load().model.id == cross.model.id
+    monkeypatch.setenv("EDGE_DECIDE_MODEL", str(heads[1]))
+    assert Decider.load().model.id == from_environment
+    assert Decider.load(heads[0]).model.id == given
+    monkeypatch.setenv("EDGE_DECIDE_MODEL", str(tmp_path / "absent"))
+    assert failure(None).code == "no_model"
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """A hub on loopback that serves the stock files."""
+    folder = tmp_path / "hub/Xenova/all-MiniLM-L6-v2/resolve/main"
+    (folder / "onnx").mkdir(parents=True)
+    shutil.copy(stock.fetch(stock.TOKENIZER), folder / "tokenizer.json")
+    shutil.copy(stock.fetch(stock.ENCODERS["onnx-int8"]), folder / "onnx/model_quantized.onnx")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "hub")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield folder, NO_HUB | {"HF_ENDPOINT": address, "XDG_CACHE_HOME": tmp_path / "cache"}
+        server.shutdown()
+
+
+def test_only_the_first_use_downloads(hub):
+    _, env = hub
+    first = run("decide", BELT, "-o", JOBS[0], env=env)
+    assert "downloading onnx/model_quantized.onnx: 100%" in first.stderr
+    second = run("decide", BELT, "-o", JOBS[0], env=env | NO_HUB)
+    assert (second.returncode, second.stdout, second.stderr) == (0, first.stdout, "")
+
+
+def test_a_download_with_the_wrong_hash_is_not_kept(hub):
+    folder, env = hub
+    (folder / "tokenizer.json").write_text("<html>Please log in</html>")
+    assert "wrong hash" in run("decide", BELT, "-o", JOBS[0], env=env).stderr
+    assert list((env["XDG_CACHE_HOME"] / "edge-decide").iterdir()) == []
+
+
+def test_with_no_network_the_error_tells_how_to_carry_a_model_and_that_works(default, tmp_path):
+    offline = NO_HUB | {"XDG_CACHE_HOME": tmp_path / "cache"}
+    result = run("decide", BELT, "-o", JOBS[0], env=offline)
+    assert result.returncode == 1
+    assert "edge-decide model export --out DIR" in result.stderr
+    run_json("model", "export", "--out", tmp_path / "carried")
+    decision = run_json("decide", BELT, "-o", JOBS[0], "--model", tmp_path / "carried", env=offline)
+    assert (decision["choice"], decision["model"]) == (JOBS[0], default.model.id)

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+
+from support import BELT, COMMAND, JOBS, run, run_json
+
+REQUEST = json.dumps({"id": 1, "situation": BELT, "options": JOBS}).encode()
+
+
+def test_one_decision_as_json_has_the_fields_of_the_contract(default):
+    assert run_json("decide", BELT, "-o", JOBS[0], "-o", JOBS[1]) == {
+        "id": None,
+        "choice": JOBS[0],
+        "best": JOBS[0],
+        "probabilities": default.decide(BELT, JOBS[:2]).probabilities,
+        "reason": None,
+        "model": default.model.id,
+    }
+
+
+def test_bars_come_best_first_and_a_users_text_stays_text():
+    lines = run("decide", BELT, "-o", "oil\x1b[2J\nchoice: x", "-o", JOBS[0]).stdout.splitlines()
+    assert lines[0].endswith("#### tension the belt")
+    assert lines[1].endswith(r"'oil\x1b[2J\nchoice: x'")
+    assert lines[2].startswith("choice: tension the belt")
+
+
+def test_an_error_is_one_line_and_json_when_asked():
+    result = run("decide", BELT, "--json")
+    assert result.returncode == 1
+    assert json.loads(result.stdout)["error"]["code"] == "no_options"
+    assert len(result.stderr.splitlines()) == 1
+    assert "No such file" in run("decide", "--requests", "absent.jsonl").stderr
+
+
+def test_every_line_is_answered_in_order_whatever_came_before():
+    lines = [b"\xef\xbb\xbf" + REQUEST, b"{oops", b"\xff", b"x" * 2**21, b"", REQUEST]
+    result = run("decide", "--requests", "-", stdin=b"\r\n".join(lines))
+    replies = [json.loads(line) for line in result.stdout.splitlines()]
+    outcomes = [reply.get("choice") or reply["error"]["code"] for reply in replies]
+    assert outcomes == [JOBS[0], "bad_json", "bad_encoding", "too_long", JOBS[0]]
+
+
+def test_each_reply_is_flushed_before_the_next_request():
+    command = [*COMMAND, "decide", "--requests", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(REQUEST + b"\n")
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["choice"] == JOBS[0]
+
+
+def test_help_lists_every_command():
+    shown = run("--help").stdout
+    assert all(f"    {name} " in shown for name in ("decide", "serve", "train", "eval", "bench"))
+
+
+def test_deciding_loads_no_heavy_package_opens_no_socket_and_turns_telemetry_off(default):
+    program = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY")
+def watch(event, arguments):
+    assert not event.startswith("socket."), event
+    if event == "import" and arguments[0] == "onnxruntime":
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+sys.addaudithook(watch)
+from edge_decide.commands.main import main
+assert main(["decide", "belt", "-o", "oil"]) == 0
+assert not {"torch", "transformers", "onnx", "ssl", "serial"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -1,0 +1,46 @@
+"""The package as a user gets it: built, and installed away from the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+from edge_decide_bridge import SocketClient
+from support import BELT, JOBS, ROOT, service, write_lines
+
+
+def megabytes(folder):
+    return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*")) / 1e6
+
+
+def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, socket_path):
+    def call(*words, check=True):
+        return subprocess.run(words, cwd=tmp_path, check=check, capture_output=True, text=True)
+
+    source, venv = tmp_path / "source", tmp_path / "venv"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
+        call(*git, *words)
+    call(sys.executable, "-m", "build", "--outdir", tmp_path, source)
+    call(sys.executable, "-m", "venv", venv)
+    empty = megabytes(venv)
+
+    command = venv / "bin/edge-decide"
+    for origin in (next(tmp_path.glob("*.whl")), f"git+{source.as_uri()}"):
+        call(venv / "bin/pip", "install", origin)
+        assert megabytes(venv) - empty <= 220
+        assert f"choice: {JOBS[0]}" in call(command, "decide", BELT, "-o", JOBS[0]).stdout
+        flags = ["--socket", socket_path, "--model", cross_bundle]
+        with service(*flags, command=[command], cwd=tmp_path), SocketClient(socket_path) as client:
+            assert list(client.decide(BELT, JOBS).probabilities) == JOBS
+        assert json.loads(call(command, "bench", "--seconds", "1", "--json").stdout)["fresh"]
+        rows = write_lines(tmp_path / "rows", [{"situation": BELT, "label": "belt"}])
+        assert "[train]" in call(command, "train", rows, "--out", "model", check=False).stderr
+        call(venv / "bin/pip", "uninstall", "--yes", "edge-decide")
+
+    installed = {
+        entry["name"]
+        for entry in json.loads(call(venv / "bin/pip", "list", "--format=json").stdout)
+    }
+    assert not installed & {"torch", "transformers", "onnx"}
