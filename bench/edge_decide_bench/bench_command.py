@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     setup = {
         "model": model.id,
         "head": model.manifest.head,
-        "backend": arguments.backend or next(iter(model.manifest.encoders)),
+        "backend": arguments.backend or model.manifest.own_backend,
         "threads": arguments.threads,
         **machine.describe(),
     }

@@ -1,9 +1,8 @@
-"""Measure a real `serve` process on labelled rows: accuracy, start-up, memory and idle CPU."""
+"""Measure a real `serve` process on labelled text: accuracy, start-up, memory and idle CPU."""
 
 import argparse
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,17 +11,17 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from edge_decide import Decider, Decision, LinkError
+from edge_decide import Decision, LinkError
 from edge_decide.commands import shared
+from edge_decide.loading import find_bundle
 from edge_decide.request import Option
-from edge_decide_bench import machine, workload
+from edge_decide_bench import machine
 from edge_decide_bridge import SocketClient
 from edge_decide_models.data import Row, read_rows
 from edge_decide_models.eval_command import add_data_arguments
 from edge_decide_models.evaluation import report
 
 _IDLE_SECONDS = 10
-_PAIRS = 1000
 
 
 def main() -> None:
@@ -30,8 +29,8 @@ def main() -> None:
     add_data_arguments(parser)
     shared.add_model_arguments(parser)
     arguments = parser.parse_args()
-    decider = Decider(shared.model_from(arguments))
-    rows = read_rows(arguments.data, arguments.question, decider.model.manifest.question)
+    trained = find_bundle(arguments.model, arguments.backend).manifest.question
+    rows = read_rows(arguments.data, arguments.question, trained)
     flags = [
         f"--{name}={value}"
         for name in ("model", "backend", "threads")
@@ -47,7 +46,6 @@ def main() -> None:
         _first_answer(client, service, rows[0])
         figures = {"first_answer_s": time.perf_counter() - start}
         decisions = [_ask(client, row) for row in rows]
-        figures["socket_adds_ms"] = _socket_cost(client, decider) * 1000
         figures["idle_percent_of_core"] = _idle_share(service.pid) * 100
         figures["peak_resident_mib"] = _peak_resident_mib(service.pid)
     result = report([row.label for row in rows], decisions)
@@ -74,18 +72,6 @@ def _first_answer(client: SocketClient, service: subprocess.Popen[bytes], row: R
         except LinkError:
             time.sleep(0.005)
     raise SystemExit("the service stopped before its first answer")
-
-
-def _socket_cost(client: SocketClient, decider: Decider) -> float:
-    """The median of the same fresh request through the socket, less in process."""
-    gaps = []
-    for _, situation in zip(range(_PAIRS), workload.situations(), strict=False):
-        start = time.perf_counter()
-        client.decide(situation, workload.OPTIONS, workload.INSTRUCTIONS)
-        middle = time.perf_counter()
-        decider.decide(situation, workload.OPTIONS, workload.INSTRUCTIONS)
-        gaps.append((middle - start) - (time.perf_counter() - middle))
-    return statistics.median(gaps)
 
 
 def _idle_share(pid: int) -> float:

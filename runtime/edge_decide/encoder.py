@@ -12,7 +12,8 @@ WIDTH = 384
 POSITIONS = 512
 DEFAULT_BACKEND = "onnx-int8"
 FLOAT_BACKEND = "onnx-fp32"
-BACKENDS = (DEFAULT_BACKEND, FLOAT_BACKEND)
+BACKENDS = {DEFAULT_BACKEND: "int8", FLOAT_BACKEND: "fp32"}
+"""Each with its precision."""
 
 _ZEROS_AND_ONES = [np.full((1, POSITIONS), value, np.int64) for value in (0, 1)]
 

@@ -7,21 +7,15 @@ that into any probability, so no tolerance on whole decisions is both safe and a
 import math
 
 import numpy as np
-from msgspec import structs
 
 from edge_decide.encoder import WIDTH
 from edge_decide.errors import ModelError
+from edge_decide.heads import Head
 from edge_decide.heads.text import TextHead
-from edge_decide.manifest import KnownAnswers
 from edge_decide.model import Model
 
 
-def record(model: Model) -> KnownAnswers:
-    """The encoder's answers came with it; the head's are added here."""
-    return structs.replace(model.manifest.known_answers, logits=tuple(_logits(model)))
-
-
-def check(model: Model) -> None:
+def check(model: Model, precision: str) -> None:
     known = model.manifest.known_answers
     for similarity in known.similarities:
         found = _cosine(model, similarity.texts)
@@ -29,9 +23,16 @@ def check(model: Model) -> None:
             remedy = "If int8 saturates on this CPU, use `--backend onnx-fp32`"
             raise _failure("encoder", found, similarity.cosine, remedy)
     tolerance = known.logit_tolerance
-    for found, expected in zip(_logits(model), known.logits, strict=False):
+    for found, expected in zip(logits(model.head), known.logits.get(precision, ()), strict=False):
         if not math.isclose(found, expected, rel_tol=tolerance, abs_tol=tolerance):
             raise _failure("head", found, expected, "Export or train the bundle again")
+
+
+def logits(head: Head) -> tuple[float, ...]:
+    """A head's answers on made-up rows. The rows are part of the bundle format."""
+    rows = (np.sin(np.arange(8 * WIDTH) ** 1.5) / 2).reshape(8, WIDTH).astype(np.float32)
+    options = np.array([head.option_vector([rows[first:]]) for first in range(3)])
+    return tuple(head.logits(head.situation_vectors([rows[3:]]), options).tolist())
 
 
 def _cosine(model: Model, texts: tuple[str, str]) -> float:
@@ -40,16 +41,6 @@ def _cosine(model: Model, texts: tuple[str, str]) -> float:
         for text in texts
     )
     return float(first.dot(second))
-
-
-def _logits(model: Model) -> list[float]:
-    """On made-up rows. They are part of the bundle format, and must not change."""
-    rows = (np.sin(np.arange(8 * WIDTH) ** 1.5) / 2).reshape(8, WIDTH).astype(np.float32)
-    options = np.array([model.head.option_vector([rows[first:]]) for first in range(3)])
-    logits: list[float] = model.head.logits(
-        model.head.situation_vectors([rows[3:]]), options
-    ).tolist()
-    return logits
 
 
 def _failure(part: str, found: float, expected: float, remedy: str) -> ModelError:

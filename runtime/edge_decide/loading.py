@@ -52,29 +52,39 @@ def find_bundle(path: ModelPath, backend: str | None) -> Bundle:
 def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model:
     """Bring a bundle up on `backend`, or its first, and check its known answers."""
     manifest, paths = bundle.manifest, bundle.paths
-    graph = manifest.encoders[backend or next(iter(manifest.encoders))]
-    head: Head = TextHead()
-    if manifest.head == "cross" and manifest.weights:
-        head = cross.CrossHead(cross.read_weights(paths[manifest.weights], manifest.base))
+    backend = backend or manifest.own_backend
     try:
         tokenizer = Tokenizer(paths[manifest.tokenizer].read_bytes())
-        encoder = OnnxEncoder(paths[graph], threads)
+        encoder = OnnxEncoder(paths[manifest.encoders[backend]], threads)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise ModelError(
             "bundle_mismatch",
             f"this release cannot run the bundle's tokenizer or encoder ({error}). "
             "Export or train the bundle again",
         ) from None
-    model = Model(manifest, bundle.id, tokenizer, encoder, head)
-    known_answers.check(model)
+    model = Model(manifest, bundle.id, tokenizer, encoder, _head(bundle, BACKENDS[backend]))
+    known_answers.check(model, BACKENDS[backend])
     heap.release_free_memory()  # loading a graph leaves 10 MiB behind
     return model
 
 
 def export(bundle: Bundle, folder: Path) -> None:
     """Write a bundle that is all a device needs, known answers included."""
-    manifest = structs.replace(bundle.manifest, known_answers=known_answers.record(start(bundle)))
+    start(bundle)  # what fails its present answers must not be given new ones
+    logits = {
+        precision: known_answers.logits(_head(bundle, precision)) for precision in BACKENDS.values()
+    }
+    known = structs.replace(bundle.manifest.known_answers, logits=logits)
+    manifest = structs.replace(bundle.manifest, known_answers=known)
     write_bundle(replace(bundle, manifest=manifest), folder)
+
+
+def _head(bundle: Bundle, precision: str) -> Head:
+    manifest = bundle.manifest
+    if manifest.head == "cross" and manifest.weights:
+        weights = cross.read_weights(bundle.paths[manifest.weights], manifest.base)
+        return cross.CrossHead(weights, precision)
+    return TextHead()
 
 
 def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:

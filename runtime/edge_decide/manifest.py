@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from edge_decide.calibration import Calibration
+from edge_decide.encoder import BACKENDS
 from edge_decide.heads import HeadName
 from edge_decide.menu import Menu
 from edge_decide.spans import TokenLimits
@@ -32,9 +33,10 @@ class Similarity(Struct, frozen=True):
 
 class KnownAnswers(Struct, frozen=True):
     similarities: tuple[Similarity, ...] = ()
-    logits: tuple[float, ...] = ()
+    logits: dict[str, tuple[float, ...]] = {}
+    """By precision."""
     cosine_tolerance: float = 0.1  # int8 and fp32 differ by up to 0.04
-    logit_tolerance: float = 0.002
+    logit_tolerance: float = 0.01
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -43,7 +45,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     base: str
     """The published model that the tokenizer and encoders come from."""
     tokenizer: File
-    encoders: Annotated[dict[str, File], Meta(min_length=1)]
+    encoders: dict[str, File]
     """By back end."""
     weights: File | None = None
     limits: TokenLimits = TokenLimits()
@@ -53,8 +55,14 @@ class Manifest(Struct, frozen=True, kw_only=True):
     made: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
+        if not self.encoders or not self.encoders.keys() <= BACKENDS.keys():
+            raise ValueError(f"it needs an encoder for {' or '.join(BACKENDS)}, and no other")
         if self.head == "cross" and self.weights is None:
             raise ValueError("a cross head needs weights")
+
+    @property
+    def own_backend(self) -> str:
+        return next(iter(self.encoders))
 
     @property
     def files(self) -> list[File]:

@@ -21,7 +21,7 @@ class Session:
         self,
         graph: Path,
         threads: int = 1,
-        weights: Mapping[str, Floats] | None = None,
+        weights: Mapping[str, NDArray[Any]] | None = None,
         keep_memory: bool = False,
     ) -> None:
         """`keep_memory` holds on to what the largest input needed: for inputs of bounded size."""

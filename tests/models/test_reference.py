@@ -9,7 +9,7 @@ from torch.nn import functional
 from transformers import AutoTokenizer, BertModel
 
 from edge_decide import Decider
-from edge_decide.heads import cross
+from edge_decide.heads.cross import _PAIRS_AT_ONCE
 from edge_decide.request import parse_request
 from edge_decide_models.cross_head import CrossHead
 from support import BELT, JOBS
@@ -102,12 +102,19 @@ def test_the_shipped_graphs_are_the_torch_module_also_in_chunks(model, head_file
     module.load_state_dict({name.removeprefix("head."): tensor for name, tensor in weights.items()})
     torch.manual_seed(0)
     rows, firsts = torch.randn(900, 384) / 2, torch.randn(700, 384) / 2
-    assert len(rows) * len(firsts) > 2 * cross._PAIRS_AT_ONCE
+    assert len(rows) * len(firsts) > 2 * _PAIRS_AT_ONCE
     with torch.no_grad():
         queries = module.query(firsts)
         expected = module.logits(rows, queries).numpy()
     assert model.head.option_vector([firsts.numpy()]) == pytest.approx(queries[0].numpy(), abs=1e-4)
     assert model.head.logits(rows.numpy(), queries.numpy()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_int8_head_stays_close_to_the_fp32_one(model, cross):
+    job = model.encode(model.tokenize(parse_request({"situation": REPORT, "options": JOBS})))
+    exact, quantized = model.logits(job), cross.model.logits(job)
+    assert exact != quantized
+    assert quantized == pytest.approx(exact, abs=0.1)
 
 
 def test_every_character_in_common_use_is_tokenized_as_the_reference_does(model, tokenizer):

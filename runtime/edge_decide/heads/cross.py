@@ -1,15 +1,17 @@
 """The `cross` head: the published option head, where each option attends to the situation.
 
-Its mathematics is written once, in `edge_decide_models.cross_head`, and exported to the two
+Its mathematics is written once, in `edge_decide_models.cross_head`, and exported to the
 graphs beside this file. They hold no weights; those come from the head file.
 """
 
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
+from numpy.typing import NDArray
 
 from edge_decide import heap
 from edge_decide.encoder import WIDTH
@@ -20,7 +22,10 @@ from edge_decide.request import Option
 from edge_decide.spans import Span, Wording, option_text
 
 QUERY_GRAPH = Path(__file__).with_name("cross_query.onnx")
-LOGITS_GRAPH = Path(__file__).with_name("cross_logits.onnx")
+LOGITS_GRAPHS = {
+    "fp32": Path(__file__).with_name("cross_logits_fp32.onnx"),
+    "int8": Path(__file__).with_name("cross_logits_int8.onnx"),
+}
 OPTION_TOKEN_TYPE = 1
 
 SHAPES = {
@@ -42,11 +47,13 @@ _MANY_ROWS = 512
 class CrossHead:
     option_token_type = OPTION_TOKEN_TYPE
 
-    def __init__(self, weights: Mapping[str, Floats]) -> None:
+    def __init__(self, weights: Mapping[str, Floats], precision: str) -> None:
         query = {name: tensor for name, tensor in weights.items() if name.startswith("head.wq.")}
         rest = {name: tensor for name, tensor in weights.items() if name not in query}
+        if precision == "int8":
+            rest |= quantized(rest.pop("head.wkv.weight"))
         self._query = Session(QUERY_GRAPH, weights=query)
-        self._logits = Session(LOGITS_GRAPH, weights=rest)
+        self._logits = Session(LOGITS_GRAPHS[precision], weights=rest)
 
     def wordings(self, menu: Menu) -> list[Wording]:
         return wordings(menu)
@@ -68,6 +75,14 @@ class CrossHead:
         if len(parts) > 1 or len(situation) > _MANY_ROWS:
             heap.release_free_memory()
         return _joined(parts)
+
+
+def quantized(wkv: Floats) -> dict[str, NDArray[Any]]:
+    """The projection to keys and values is most of the head's work, so it follows the encoder."""
+    # Seven bits, because eight can saturate on x86 without VNNI.
+    scale = np.maximum(np.abs(wkv).max(axis=1) / 63, 1e-20, dtype=np.float32)
+    steps = (wkv.T / scale).round().astype(np.int8, order="C")
+    return {"head.wkv.int8": steps, "head.wkv.scale": scale}
 
 
 def _joined(parts: list[Floats]) -> Floats:
