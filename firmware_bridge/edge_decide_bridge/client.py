@@ -21,6 +21,7 @@ from edge_decide_bridge.port import DEFAULT_BAUD, Port
 DEFAULT_TIMEOUT_S = 5.0
 
 _SENDS_PER_TIMEOUT = 3
+_LONGEST_WAIT_S = 1e6  # the system calls overflow on infinity
 _Message = TypeVar("_Message")
 _Self = TypeVar("_Self", bound="Client")
 
@@ -30,6 +31,8 @@ class Client(ABC):
 
     def __init__(self, name: str, timeout: float) -> None:
         self.name = name
+        if timeout is None:
+            raise TypeError("timeout is a number of seconds; give math.inf to wait for good")
         self.timeout = timeout
         self._lock = threading.Lock()
 
@@ -68,7 +71,7 @@ class Client(ABC):
         timeout: float | None,
     ) -> _Message:
         """Hold the link for one exchange. The time-out covers the wait for it."""
-        seconds = max(self.timeout if timeout is None else timeout, 0)
+        seconds = min(max(self.timeout if timeout is None else timeout, 0), _LONGEST_WAIT_S)
         deadline = time.monotonic() + seconds
         if not self._lock.acquire(timeout=seconds):
             raise self._timed_out()
@@ -181,11 +184,14 @@ class SerialClient(Client):
         quiet_s += port.wire_seconds(len(request))
         try:
             while port.write(request, _time_left(deadline)):
-                # Send again only after silence, so as not to talk over a long reply.
-                while data := port.read(min(quiet_s, _time_left(deadline))):
+                resend_at = time.monotonic() + quiet_s
+                while (wait_s := min(resend_at - time.monotonic(), _time_left(deadline))) > 0:
+                    data = port.read(wait_s)
                     for frame in parser.feed(data):
                         if frame.id == self._frame_id:
                             return frame.fields()
+                    if data and parser.in_frame:  # do not talk over a long reply
+                        resend_at = time.monotonic() + quiet_s
         except TimeoutError:
             pass
         except LinkError:

@@ -43,6 +43,10 @@ class Counters:
     damaged_frames: int = 0
     noise_bytes: int = 0
 
+    def __str__(self) -> str:
+        damage = f"{self.damaged_frames} damaged, {self.noise_bytes} bytes of noise"
+        return f"{self.frames} good frames, {damage}"
+
 
 def encode(mark: bytes, frame_id: int, fields: Iterable[str], seed: int = 0) -> tuple[bytes, int]:
     """A frame's bytes and its CRC. For a reply, `seed` is the request's CRC."""
@@ -62,6 +66,10 @@ class Parser:
         self._mark = mark
         self._seed = seed
         self._reset()
+
+    @property
+    def in_frame(self) -> bool:
+        return bool(self._buffer)
 
     def feed(self, data: bytes) -> list[Frame]:
         frames = []

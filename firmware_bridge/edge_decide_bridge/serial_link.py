@@ -23,6 +23,7 @@ class SerialLink:
         self.failure: LinkError | None = None
         """Why the port is not open."""
         self._baud = baud
+        self._next_warning = 1
         self._port: Port | None = None
         try:
             self._port = Port(name, baud)
@@ -43,6 +44,8 @@ class SerialLink:
                 if self.failure is None or self.failure.code != error.code:
                     _log.error("%s: %s", error.code, error)
                 self.failure = error
+            except Exception:
+                _log.exception("%s: failed, and starts again", self.name)
             if stop.wait(_REOPEN_EVERY_S):
                 _log.info("%s: %s", self.name, self.counters)
                 return
@@ -55,6 +58,13 @@ class SerialLink:
                 if not port.write(reply, timeout_s, stop):
                     _log.warning("%s: dropped a reply that the host did not read", self.name)
                     break
+            if self.counters.damaged_frames >= self._next_warning:
+                self._next_warning = 10 * self.counters.damaged_frames
+                _log.warning(
+                    "%s: %s. A damaged frame gets no reply: check its CRC, id and escapes",
+                    self.name,
+                    self.counters,
+                )
 
     def close(self) -> None:
         if self._port:

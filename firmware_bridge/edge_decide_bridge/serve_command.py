@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import signal
 import threading
 
@@ -14,8 +15,11 @@ from edge_decide_bridge.port import DEFAULT_BAUD
 from edge_decide_bridge.serial_link import SerialLink
 from edge_decide_bridge.service import Link, serving
 from edge_decide_bridge.socket_link import SocketLink
+from edge_decide_bridge.stop import Stop
 
 _log = logging.getLogger(__name__)
+
+_STOP_GRACE_S = 3.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
     heap.share_between_threads()
     model = shared.model_from(arguments)
     _warm_up(model)
-    stopping = threading.Event()
+    stopping = Stop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
 
@@ -51,9 +55,21 @@ def run(arguments: argparse.Namespace) -> None:
         _log.error("%s: %s", failure.code, failure)
     if not working:
         raise failures[-1]
-    with serving([*sockets, *ports], Dispatcher(model)):
+    links = [*sockets, *ports]
+    with serving(links, Dispatcher(model)):
         _log.info("ready: model %s on %s", model.id, ", ".join(working))
         stopping.wait()
+        deadline = threading.Timer(_STOP_GRACE_S, _abandon, [links])
+        deadline.start()
+    deadline.cancel()
+
+
+def _abandon(links: list[Link]) -> None:
+    """A huge request can take a minute, and its thread cannot be interrupted."""
+    _log.warning("stopped with a request unanswered")
+    for link in links:
+        link.close()
+    os._exit(0)
 
 
 def _warm_up(model: Model) -> None:

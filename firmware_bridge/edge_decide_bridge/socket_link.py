@@ -40,7 +40,7 @@ class SocketLink:
             raise LinkError(
                 "socket_failed",
                 f"cannot listen on {name}: {error.strerror or error}. "
-                "Choose a short path in a folder that this user can write to",
+                "Choose a new, short path in a folder that this user can write to",
             ) from None
 
     def serve(self, dispatcher: Dispatcher, stop: Stop) -> None:
@@ -89,3 +89,5 @@ def _remove_if_stale(path: Path) -> None:
             probe.setblocking(False)
             if probe.connect_ex(str(path)) == errno.ECONNREFUSED:
                 path.unlink()
+    elif path.exists():
+        raise FileExistsError("something that is not a socket is there")

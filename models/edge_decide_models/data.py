@@ -1,6 +1,7 @@
 """Labelled rows from JSON Lines, plain or gzipped."""
 
 import gzip
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -115,7 +116,7 @@ def _parse_label(value: object) -> str | None:
         return None
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, int | float):
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return str(value).removesuffix(".0")
     label = checked_text(value, "the label")
     if not label.strip():

@@ -2,13 +2,17 @@
 
 import argparse
 import importlib.util
+import sys
+from collections import Counter
 from pathlib import Path
 
 from edge_decide.bundle import check_destination
 from edge_decide.commands import shared
-from edge_decide.errors import EdgeDecideError
-from edge_decide_models.data import read_rows
+from edge_decide.errors import EdgeDecideError, quoted
+from edge_decide_models.data import Row, read_rows
 from edge_decide_models.eval_command import add_data_arguments
+
+_ENOUGH_ROWS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     check_destination(arguments.out)
     rows = read_rows(arguments.data, arguments.question)
+    _point_out_rare_labels(rows)
 
     from edge_decide_models.training import train  # torch takes seconds to import
 
@@ -43,4 +48,16 @@ def run(arguments: argparse.Namespace) -> None:
             {"model": report.model, "bundle": str(arguments.out), "validation": report}
         )
     else:
-        print(f"wrote {arguments.out}. On validation rows, which it was not fitted on:\n{report}")
+        print(
+            f"wrote {arguments.out}. On the validation rows, which set only its temperature:\n{report}"
+        )
+
+
+def _point_out_rare_labels(rows: list[Row]) -> None:
+    counts = Counter(row.label for row in rows if row.label is not None)
+    print(f"read {len(rows)} rows with {len(counts)} labels", file=sys.stderr)
+    if rare := [label for label, count in reversed(counts.most_common()) if count < _ENOUGH_ROWS]:
+        print(
+            f"under {_ENOUGH_ROWS} rows each, too few to learn: {quoted(rare)}",
+            file=sys.stderr,
+        )

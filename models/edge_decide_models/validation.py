@@ -25,25 +25,37 @@ def split(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
         by_situation[row.situation.text.casefold()].append(row)
     groups = list(by_situation.values())
     random.Random(seed).shuffle(groups)
-    wanted = max(_SHARE * len(rows), min(_WANTED_ROWS, len(rows) / 4))
+    # Yes/no questions have a temperature of their own, so they need rows of their own.
+    sizes = Counter(_kind(row) for row in rows)
+    short = Counter(
+        {
+            kind: math.ceil(max(_SHARE * size, min(_WANTED_ROWS, size / 4)))
+            for kind, size in sizes.items()
+        }
+    )
     left = Counter(row.label for row in rows)
     fitting: list[Row] = []
     held: list[Row] = []
     for group in groups:
-        labels = Counter(row.label for row in group)
+        labels, kinds = Counter(row.label for row in group), Counter(map(_kind, group))
         spare = all(count < left[label] for label, count in labels.items())
-        if spare and len(held) < wanted and len(group) <= math.ceil(wanted):
+        if spare and len(group) <= math.ceil(len(rows) / 4) and any(short[k] > 0 for k in kinds):
             left.subtract(labels)
+            short.subtract(kinds)
             held += group
         else:
             fitting += group
-    if all(row.label is None for row in held):
+    if missing := sizes.keys() - {_kind(row) for row in held if row.label is not None}:
         raise DataError(
             "too_few_rows",
-            f"{len(groups)} different situations leave none to validate on. "
-            "Give each option several, ten or more if you can",
+            f"there are too few different situations to validate {min(missing)} questions on. "
+            "Give each answer several, ten or more if you can",
         )
     return fitting, held
+
+
+def _kind(row: Row) -> str:
+    return "yes/no" if row.menu.type == "yesno" else "choice or score"
 
 
 def fit_temperature(rows: Sequence[Row], logits: Sequence[Sequence[float]]) -> float:

@@ -1,6 +1,8 @@
 """From logits to probabilities, and when to abstain."""
 
 import math
+import operator
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -10,6 +12,9 @@ from edge_decide.decision import Decision, Reason
 from edge_decide.facts import bad_names
 from edge_decide.menu import Menu
 from edge_decide.request import QuestionType, Request, Situation
+
+_NAMED_NUMBER = re.compile(r"""(?:\D:|=) ?["']?[-+]?\d""")
+_WORDS_PER_READING = 5
 
 
 class Calibration(Struct, frozen=True):
@@ -23,7 +28,12 @@ class Calibration(Struct, frozen=True):
 
 
 def conclude(
-    request: Request, menu: Menu, logits: list[float], calibration: Calibration, model: str
+    request: Request,
+    menu: Menu,
+    logits: list[float],
+    readable: bool,
+    calibration: Calibration,
+    model: str,
 ) -> Decision:
     """`logits` has one entry per answer, in the menu's order."""
     answers = menu.answers
@@ -39,7 +49,7 @@ def conclude(
     reason: Reason | None = None
     if bad_facts:
         reason = "bad_reading"
-    elif temperature == math.inf or unknown_table:
+    elif temperature == math.inf or unknown_table or not readable:
         reason = "unfamiliar"
     elif calibration.min_fit is not None and max(logits) < calibration.min_fit:
         reason = "no_fit"
@@ -48,7 +58,7 @@ def conclude(
 
     score = None
     if menu.type == "score":
-        score = math.fsum(level * probability for level, probability in enumerate(probabilities))
+        score = math.fsum(map(operator.mul, menu.levels or range(len(answers)), probabilities))
     return Decision(
         request.id, None if reason else best, best, by_id, reason, model, score, bad_facts
     )
@@ -62,4 +72,10 @@ def softmax(logits: Sequence[float], temperature: float) -> list[float]:
 
 
 def is_table(situation: Situation) -> bool:
-    return 2 * sum(fact.is_number for fact in situation.facts) > len(situation.facts)
+    """Whether it is mostly readings: as facts, or written out like "temp=20 rpm=0"."""
+    if situation.facts:
+        return 2 * sum(fact.is_reading for fact in situation.facts) > len(situation.facts)
+    if ":" not in situation.text and "=" not in situation.text:
+        return False
+    readings = len(_NAMED_NUMBER.findall(situation.text))
+    return readings >= 2 and len(situation.text.split()) <= _WORDS_PER_READING * readings

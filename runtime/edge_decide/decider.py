@@ -1,14 +1,16 @@
 """The Python interface."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from numpy.typing import NDArray
 
 from edge_decide.decision import Decision
 from edge_decide.loading import ModelPath, load_model
 from edge_decide.model import Model
 from edge_decide.request import QuestionType, RequestId, parse_request
 
-SituationLike = str | Mapping[str, Any] | Iterable[Any]
+SituationLike = str | Mapping[str, Any] | Sequence[Any] | NDArray[Any]
 OptionsLike = Sequence[str | Mapping[str, Any]]
 
 
@@ -16,6 +18,8 @@ class Decider:
     """A loaded model. Any number of threads may share one."""
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise TypeError("to load a model, call Decider.load(path)")
         self.model = model
 
     @classmethod

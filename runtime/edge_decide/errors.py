@@ -7,6 +7,7 @@ from collections.abc import Collection
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 60
 _SHORT.maxlist = 8
+_SHORT.maxlevel = 2
 
 
 class EdgeDecideError(Exception):
@@ -37,7 +38,8 @@ class LinkError(EdgeDecideError):
 
 def quoted(value: object) -> str:
     """A user's value, short and with control characters escaped, for a message."""
-    return _SHORT.repr(value)
+    text = _SHORT.repr(value)
+    return text if len(text) <= 160 else f"{text[:157]}..."
 
 
 def suggestion(word: str, known: Collection[str]) -> str:

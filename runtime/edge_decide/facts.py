@@ -1,16 +1,17 @@
 """An object or array as a flat, ordered list of facts."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 
 from msgspec import Struct
 
 from edge_decide import limits
-from edge_decide.errors import RequestError
 from edge_decide.values import checked_text, plain, wrong_type
 
 Path = tuple[str | int, ...]
+
+_READING = re.compile(r"true|false|\s*[-+]?\d[\d.,]*\s*", re.IGNORECASE)
 
 
 class Fact(Struct, frozen=True):
@@ -23,45 +24,45 @@ class Fact(Struct, frozen=True):
         return ".".join(map(str, self.path))
 
     @property
-    def is_number(self) -> bool:
-        return isinstance(self.value, float)
+    def is_reading(self) -> bool:
+        return isinstance(self.value, float) or bool(_READING.fullmatch(self.value or ""))
 
     @property
     def text(self) -> str:
         words = " ".join(part for part in self.path if isinstance(part, str))
-        value = f"{self.value:.15g}" if self.is_number else str(self.value)
+        value = f"{self.value:.15g}" if isinstance(self.value, float) else str(self.value)
         return f"{words}: {value}" if words else value
+
+    @property
+    def size(self) -> int:
+        """Each fact repeats its parents' names, so a small request can spell a huge text."""
+        return len(self.text) + len("; ")
 
 
 def parse_facts(value: object, what: str) -> tuple[Fact, ...]:
     """Keys are sorted, so that their order never reaches the arithmetic."""
-    found = list(islice(_walk(value, (), what), limits.FACTS + 1))
-    if len(found) > limits.FACTS:
-        raise RequestError(
-            "too_many", f"{what} has more than the limit of {limits.FACTS} facts. Send fewer"
-        )
-    return tuple(fact for fact in found if fact is not None)
+    facts: list[Fact] = []
+    size = 0
+    for fact in _walk(value, (), what):
+        facts.append(fact)
+        size += fact.size
+        if len(facts) > limits.FACTS:
+            raise limits.exceeded(what, len(facts), "or more facts", limits.FACTS, "too_many")
+        if size > limits.TEXT_CHARACTERS:
+            raise limits.exceeded(what, size, "or more characters of facts", limits.TEXT_CHARACTERS)
+    return tuple(facts)
 
 
 def bad_names(facts: Iterable[Fact]) -> list[str]:
     return [fact.name for fact in facts if fact.value is None]
 
 
-def facts_text(facts: Iterable[Fact], what: str) -> str:
+def facts_text(facts: Iterable[Fact]) -> str:
     """The facts written out for the encoder. A bad reading is left out."""
-    texts, size = [], 0
-    for fact in facts:
-        if fact.value is not None:
-            texts.append(fact.text)
-            size += len(texts[-1])
-            # Every fact repeats its parents' names, so a small request can spell a huge text.
-            if size > limits.TEXT_CHARACTERS:
-                raise limits.exceeded(what, size, "or more characters", limits.TEXT_CHARACTERS)
-    return "; ".join(texts)
+    return "; ".join(fact.text for fact in facts if fact.value is not None)
 
 
-def _walk(value: object, path: Path, what: str) -> Iterator[Fact | None]:
-    """Yields None for an empty container, so that those count towards the limit too."""
+def _walk(value: object, path: Path, what: str) -> Iterator[Fact]:
     value = plain(value)
     children: Iterable[tuple[str | int, object]]
     if isinstance(value, Mapping):
@@ -74,8 +75,8 @@ def _walk(value: object, path: Path, what: str) -> Iterator[Fact | None]:
         return
     if len(path) >= limits.NESTING:
         raise limits.too_deep(what)
-    if not value:
-        yield None
+    if path and not value:
+        yield Fact(path, "none")  # an empty list of alarms is news too
     for part, child in children:
         yield from _walk(child, (*path, part), what)
 
@@ -94,6 +95,10 @@ def _reading(value: object, what: str) -> str | float | None:
     if not isinstance(value, int | float):
         raise wrong_type(f"a value in {what}", "a string, number, boolean or null", value)
     try:
-        return float(value) + 0.0 if math.isfinite(value) else None  # -0.0 becomes 0.0
+        if not math.isfinite(value):
+            return None
     except OverflowError:
         return None
+    if isinstance(value, int) and abs(value) >= 10**15:
+        return str(value)  # a serial number keeps every digit
+    return float(value) + 0.0  # -0.0 becomes 0.0

@@ -10,7 +10,7 @@ import msgspec
 
 from edge_decide import limits
 from edge_decide.decision import Decision
-from edge_decide.errors import EdgeDecideError, RequestError, quoted
+from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted
 from edge_decide.request import Request, RequestId, parse_id, parse_request
 from edge_decide.values import is_plain_texts, plain, wrong_type
 
@@ -69,7 +69,10 @@ def decode(data: bytes) -> object:
     except RecursionError:
         raise limits.too_deep("the JSON") from None
     except ValueError as error:
-        raise RequestError("bad_json", f"expected one JSON object: {error}") from None
+        raise RequestError(
+            "bad_json",
+            f"expected one JSON object ({error}). Write each as JSON, on a line of its own",
+        ) from None
 
 
 def decode_text(data: bytes) -> str:
@@ -107,8 +110,10 @@ def encode_request(fields: Mapping[str, object]) -> bytes:
 def decode_reply(data: bytes) -> Decision | Refusal:
     try:
         return _DECISIONS.decode(data)
-    except msgspec.ValidationError:
-        return msgspec.json.decode(data, type=Refusal)
+    except msgspec.DecodeError:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(data, type=Refusal)
+    raise LinkError("bad_reply", f"{quoted(data)} is no decision. Is edge-decide at the other end?")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

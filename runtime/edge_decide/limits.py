@@ -7,7 +7,9 @@ TEXT_CHARACTERS = 64 * 1024
 NESTING = 16
 FACTS = 4096
 OPTIONS = 4096
-EXAMPLES = 64
+EXAMPLES = 4096
+OPTION_FACT_CHARACTERS = 512 * 1024
+MENU_TOKENS = 256 * 1024
 
 
 def exceeded(what: str, count: int, unit: str, limit: int, code: str = "too_long") -> RequestError:

@@ -21,6 +21,8 @@ ModelPath = str | os.PathLike[str] | None
 
 
 def load_model(path: ModelPath = None, backend: str | None = None, threads: int = 1) -> Model:
+    if not isinstance(threads, int) or threads < 1:
+        raise ValueError(f"threads must be a whole number from 1, not {threads!r}")
     return start(find_bundle(path, backend), backend, threads)
 
 

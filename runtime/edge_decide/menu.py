@@ -11,11 +11,13 @@ from edge_decide.request import Option, Question, QuestionType
 YES_NO = ("yes", "no")
 
 
-class Menu(Struct, frozen=True, dict=True):
+class Menu(Struct, frozen=True, dict=True, omit_defaults=True):
     type: QuestionType
     instructions: str
     options: tuple[Option, ...]
     """Empty for a yes/no question."""
+    levels: tuple[int, ...] = ()
+    """For part of a trained score, each option's level in the whole of it."""
 
     @cached_property
     def answers(self) -> tuple[str, ...]:
@@ -35,18 +37,26 @@ class Menu(Struct, frozen=True, dict=True):
 
 def complete(question: Question, trained: Menu | None) -> Menu:
     kind, instructions, options = question.type, question.instructions, question.options
-    if kind is None:
-        kind = trained.type if trained and options is None else "choice"
+    levels: tuple[int, ...] = ()
+    if trained and kind in (None, trained.type) and _lists_only_ids_of(trained, options):
+        kind = trained.type
+        if kind == "score" and options:
+            level_of = {answer: level for level, answer in enumerate(trained.answers)}
+            levels = tuple(level_of[option.id] for option in options)
     if trained and (trained.type == "yesno") == (kind == "yesno"):
         if instructions is None:
             instructions = trained.instructions
         if options is None:
             options = trained.options
         else:
-            options = tuple([_as_trained(option, trained) for option in options])
-    menu = Menu(kind, instructions or "", options or ())
+            options = tuple(_as_trained(option, trained) for option in options)
+    menu = Menu(kind or "choice", instructions or "", options or (), levels)
     _check(menu)
     return menu
+
+
+def _lists_only_ids_of(trained: Menu, options: tuple[Option, ...] | None) -> bool:
+    return all(option.id in trained.by_id for option in options or ())
 
 
 def _as_trained(option: Option, trained: Menu) -> Option:
@@ -64,6 +74,8 @@ def _check(menu: Menu) -> None:
         if not menu.instructions.strip():
             raise RequestError("bad_request", 'a yesno question needs "instructions": the question')
     elif not menu.options:
-        raise RequestError("no_options", 'there are no options. List at least one in "options"')
-    elif menu.type == "score" and len(menu.options) < 2:
+        raise RequestError(
+            "no_options", 'there are no options. List one or more in "options", or with -o'
+        )
+    elif menu.type == "score" and len(menu.options) < 2 and not menu.levels:
         raise RequestError("bad_request", "a score needs two or more levels, lowest first")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from edge_decide import spans
+from edge_decide import limits, spans
 from edge_decide.cache import Cache
 from edge_decide.calibration import conclude
 from edge_decide.decision import Decision
@@ -25,10 +25,19 @@ State = Floats | None
 _MIB = 1024 * 1024
 
 
+class EncodedSituation(Struct, frozen=True):
+    vectors: Floats
+    readable: bool
+
+
+class EncodedOption(Struct, frozen=True):
+    vector: Floats
+    tokens: int
+
+
 class TokenizedMenu(Struct, frozen=True):
     menu: Menu
-    options: list[tuple[Wording, Floats | list[Tokens]]]
-    """For each option, its cached vector or the tokens to encode."""
+    options: list[tuple[Wording, EncodedOption | list[Tokens]]]
 
 
 class EncodedMenu(Struct, frozen=True):
@@ -43,13 +52,13 @@ class Tokenized(Struct, frozen=True):
     """A request that has passed every limit. A part that was cached is already encoded."""
 
     request: Request
-    situation: Floats | list[Tokens]
+    situation: EncodedSituation | list[Tokens]
     menu: EncodedMenu | TokenizedMenu
 
 
 class Encoded(Struct, frozen=True):
     request: Request
-    situation: Floats
+    situation: EncodedSituation
     menu: EncodedMenu
 
 
@@ -65,9 +74,9 @@ class Model:
         self.encoder = encoder
         self.head = head
         # Apart, so that a stream of fresh situations cannot push the options out.
-        self.option_cache = Cache[Wording, Floats](10 * _MIB)
+        self.option_cache = Cache[Wording, EncodedOption](10 * _MIB)
         self.menu_cache = Cache[Question, EncodedMenu](3 * _MIB)
-        self.situation_cache = Cache[str, Floats](3 * _MIB)
+        self.situation_cache = Cache[str, EncodedSituation](3 * _MIB)
 
     def step(self, request: Request, state: State) -> tuple[Decision, State]:
         return self.score(self.encode(self.tokenize(request))), state
@@ -79,11 +88,10 @@ class Model:
     def tokenize(self, request: Request) -> Tokenized:
         menu = self.menu_cache.get(request.question) or self._tokenize_menu(request.question)
         text = request.situation.text
-        cached = self.situation_cache.get(text)
-        if cached is not None:
-            return Tokenized(request, cached, menu)
-        windows = spans.situation_windows(text, self.tokenizer, self.manifest.limits)
-        return Tokenized(request, windows, menu)
+        situation = self.situation_cache.get(text) or spans.situation_windows(
+            text, self.tokenizer, self.manifest.limits
+        )
+        return Tokenized(request, situation, menu)
 
     def encode(self, job: Tokenized) -> Encoded:
         situation, menu = job.situation, job.menu
@@ -91,17 +99,19 @@ class Model:
             menu = self._encode_menu(menu)
             self.menu_cache.put(job.request.question, menu, menu.options.nbytes)
         if isinstance(situation, list):
-            situation = self.head.situation_vectors(spans.window_rows(situation, self.encoder))
-            self.situation_cache.put(job.request.situation.text, situation, situation.nbytes)
+            vectors = self.head.situation_vectors(spans.window_rows(situation, self.encoder))
+            situation = EncodedSituation(vectors, self.tokenizer.can_read(situation))
+            self.situation_cache.put(job.request.situation.text, situation, vectors.nbytes)
         return Encoded(job.request, situation, menu)
 
     def score(self, job: Encoded) -> Decision:
-        menu = job.menu.menu
-        return conclude(job.request, menu, self.logits(job), self.manifest.calibration, self.id)
+        logits, readable = self.logits(job), job.situation.readable
+        calibration = self.manifest.calibration
+        return conclude(job.request, job.menu.menu, logits, readable, calibration, self.id)
 
     def logits(self, job: Encoded) -> list[float]:
         """One per answer, in the menu's order."""
-        by_id: list[float] = self.head.logits(job.situation, job.menu.options).tolist()
+        by_id: list[float] = self.head.logits(job.situation.vectors, job.menu.options).tolist()
         if not math.isfinite(sum(by_id)):
             raise ModelError("bad_bundle", "the head's arithmetic overflowed. Train it again")
         if job.menu.menu.type == "yesno":
@@ -110,18 +120,24 @@ class Model:
 
     def _tokenize_menu(self, question: Question) -> TokenizedMenu:
         menu = complete(question, self.manifest.question)
-        options = []
+        options, tokens = [], 0
         for index, wording in enumerate(self.head.wordings(menu)):
-            part: Floats | list[Tokens] | None = self.option_cache.get(wording)
-            if part is None:
-                what = f"option {index}" if menu.options else "the question"
-                part = spans.option_spans(wording, what, self.tokenizer, self.manifest.limits)
+            what = f"option {index}" if menu.options else "the question"
+            part = self.option_cache.get(wording) or spans.option_spans(
+                wording, what, self.tokenizer, self.manifest.limits
+            )
             options.append((wording, part))
+            # Cached ones count too, so that a refusal does not depend on the cache.
+            tokens += sum(map(len, part)) if isinstance(part, list) else part.tokens
+            if tokens > limits.MENU_TOKENS:
+                raise limits.exceeded(
+                    "the list of options", tokens, "or more tokens", limits.MENU_TOKENS
+                )
         return TokenizedMenu(menu, options)
 
     def _encode_menu(self, job: TokenizedMenu) -> EncodedMenu:
         vectors = [
-            self._encode_option(wording, part) if isinstance(part, list) else part
+            self._encode_option(wording, part) if isinstance(part, list) else part.vector
             for wording, part in job.options
         ]
         order = sorted(range(len(vectors)), key=job.menu.answers.__getitem__)
@@ -131,5 +147,5 @@ class Model:
     def _encode_option(self, wording: Wording, tokens: list[Tokens]) -> Floats:
         rows = [self.encoder.encode(span, self.head.option_token_type) for span in tokens]
         vector = self.head.option_vector(rows)
-        self.option_cache.put(wording, vector, vector.nbytes)
+        self.option_cache.put(wording, EncodedOption(vector, sum(map(len, tokens))), vector.nbytes)
         return vector

@@ -27,6 +27,7 @@ _REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "strea
 _OPTION_FIELDS = ("id", "text", "description", "examples", "facts")
 _TYPES = get_args(QuestionType)
 _REMEMBERED_CHARACTERS = 4096
+_ALL = "the list of options"
 
 
 class Option(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -87,7 +88,7 @@ def parse_situation(value: object) -> Situation:
         facts = parse_facts(value, what)
         # Nothing but bad readings must be an abstention, not an empty situation.
         only_bad = facts and all(fact.value is None for fact in facts)
-        situation = Situation("no readings" if only_bad else facts_text(facts, what), facts)
+        situation = Situation("no readings" if only_bad else facts_text(facts), facts)
     elif value is None:
         raise empty_situation()
     else:
@@ -124,6 +125,7 @@ def _parse_options(value: object) -> tuple[Option, ...]:
 
 def _parse_new_options(value: object) -> tuple[Option, ...]:
     options: dict[str, Option] = {}
+    facts_size = examples = 0
     for index, entry in enumerate(checked_list(value, '"options"', limits.OPTIONS)):
         option = _parse_option(entry, f"option {index}")
         if option.id in options:
@@ -132,6 +134,16 @@ def _parse_new_options(value: object) -> tuple[Option, ...]:
                 f"option {index} has the duplicate id {quoted(option.id)}. Give each its own",
             )
         options[option.id] = option
+        examples += len(option.examples)
+        # A bad reading is reported under its option's id, so that counts with each fact.
+        facts_size += (
+            sum(len(option.id) + fact.size for fact in option.facts) if option.facts else 0
+        )
+        if examples > limits.EXAMPLES:
+            raise limits.exceeded(_ALL, examples, "or more examples", limits.EXAMPLES, "too_many")
+        if facts_size > limits.OPTION_FACT_CHARACTERS:
+            unit = "or more characters of facts"
+            raise limits.exceeded(_ALL, facts_size, unit, limits.OPTION_FACT_CHARACTERS)
     return tuple(options.values())
 
 

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from edge_decide import limits
 from edge_decide.encoder import POSITIONS, Encoder
+from edge_decide.errors import RequestError
 from edge_decide.facts import facts_text
 from edge_decide.onnx_session import Floats
 from edge_decide.request import Option, empty_situation
@@ -37,7 +38,7 @@ class TokenLimits(Struct, frozen=True):
 def option_text(option: Option) -> str:
     if not option.facts:
         return option.text
-    return f"{option.text}; {facts_text(option.facts, 'an option')}"
+    return f"{option.text}; {facts_text(option.facts)}"
 
 
 def situation_windows(text: str, tokenizer: Tokenizer, most: TokenLimits) -> list[Tokens]:
@@ -54,6 +55,8 @@ def option_spans(
     wording: Wording, what: str, tokenizer: Tokenizer, most: TokenLimits
 ) -> list[Tokens]:
     spans = [tokenizer.span(span) for span in wording]
+    if len(spans[0]) == 1 + len(wording[0]):  # nothing but [CLS] and each [SEP]
+        raise RequestError("bad_request", f"{what} has no visible text. Give it some")
     longest = max(map(len, spans))
     if longest > most.option:
         raise limits.exceeded(what, longest, "tokens", most.option)

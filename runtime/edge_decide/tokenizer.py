@@ -61,6 +61,11 @@ class Tokenizer:
             tokens.append(self._sep)
         return tokens
 
+    def can_read(self, spans: list[Tokens]) -> bool:
+        """Unknown tokens are all one token, so any two texts made of them would seem to match."""
+        unknown = sum([span.count(self._unknown) for span in spans])
+        return 2 * unknown < sum(map(len, spans)) - 2  # less [CLS] and [SEP]
+
     def _pieces(self, word: str) -> Tokens:
         """Longest match first, from the left."""
         if len(word) > self._longest_word:

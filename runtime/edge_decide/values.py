@@ -18,7 +18,9 @@ def plain(value: object) -> object:
     if isinstance(value, np.floating):
         return float(str(value))  # float32's 0.62 stays 0.62, where item() gives 0.62000000476
     if isinstance(value, np.ndarray):
-        return list(value) if value.ndim else plain(value[()])
+        if value.ndim:
+            return list(value)
+        return None if np.ma.is_masked(value) else plain(value[()])
     return value.item()
 
 

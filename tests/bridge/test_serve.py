@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -43,7 +44,7 @@ def test_two_ports_and_a_socket_at_once_answer_as_the_decider_does(default, sock
                 with pytest.raises(RequestError) as refused:
                     client.decide(BELT, ["a", "a"], timeout=60)
                 assert refused.value.code == "duplicate_id"
-                return [client.decide(**request, timeout=120) for request in REQUESTS]
+                return [client.decide(**request, timeout=math.inf) for request in REQUESTS]
 
         clients = [SerialClient(host1), SerialClient(host2), SocketClient(socket_path)]
         with ThreadPoolExecutor() as pool:
@@ -84,6 +85,32 @@ def test_a_silent_line_times_out():
     with Terminal() as line, SerialClient(line.name) as client, pytest.raises(LinkError) as caught:
         client.decide(BELT, JOBS, timeout=0.1)
     assert caught.value.code == "timeout"
+
+
+def test_a_line_that_never_falls_quiet_is_still_retried():
+    with Terminal() as line, SerialClient(line.name) as client, ThreadPoolExecutor() as pool:
+        pending = pool.submit(client.hello, timeout=3)
+        while not pending.done():
+            line.write(b"tick\n")
+            time.sleep(0.05)
+        assert line.read_line() == line.read_line()
+
+
+def test_the_first_damaged_frame_is_logged():
+    with Terminal() as line, service("--serial", line.name) as process:
+        line.write(b">1 HELLO*00000000\n")
+        await_log(process, "1 damaged")
+        assert "check its CRC" in process.log
+
+
+def test_a_stop_does_not_wait_for_a_huge_request(socket_path):
+    huge = {"situation": BELT, "options": [f"{n} {'a ' * 240}" for n in range(1000)]}
+    with service("--socket", socket_path) as process, connected(socket_path) as connection:
+        connection.sendall(json.dumps(huge).encode() + b"\n")
+        process.terminate()
+        await_log(process, "unanswered")
+        assert process.wait() == 0
+    assert not socket_path.exists()
 
 
 def test_a_late_socket_reply_is_not_taken_for_the_next(socket_path):
@@ -137,7 +164,7 @@ def test_the_socket_is_private_not_stolen_taken_over_after_a_kill_and_removed(so
 
 def test_a_file_in_the_sockets_place_is_left_alone(socket_path):
     socket_path.write_text("mine")
-    assert run("serve", "--socket", socket_path).returncode == 1
+    assert "not a socket" in run("serve", "--socket", socket_path).stderr
     assert socket_path.read_text() == "mine"
 
 

@@ -36,6 +36,7 @@ BAD = {
     "table.csv": (b"situation,label\na,b\n", "line 1: expected one JSON object"),
     "unlabelled.jsonl": (b'{"situation": "a", "lable": "b"}', "line 1: a row must be"),
     "blank.jsonl": (b'{"situation": "a", "label": " "}', "line 1: the label is blank"),
+    "nan.jsonl": (b'{"situation": "a", "label": NaN}', "line 1: the label must be a string"),
     "wide.jsonl": (CLEAN.decode().encode("utf-16"), "UTF-8"),
     "empty.jsonl": (b"\n", "has no rows"),
     "cut.gz": (gzip.compress(CLEAN)[:-12], "cannot read"),
@@ -73,6 +74,16 @@ def test_the_split_keeps_repeats_together_and_every_label_in_the_fit(tmp_path):
     assert not {row.situation for row in fitting} & {row.situation for row in held}
     assert len({row.label for row in fitting}) == 35
     assert held == split(rows, seed=1)[1] != split(rows, seed=2)[1]
+
+
+def test_the_split_validates_a_rare_type_of_question_and_a_log_of_repeats(tmp_path):
+    yesno = {"type": "yesno", "instructions": "Hot?"}
+    mixed = [{"situation": f"a {n}", "label": "ab"[n % 2]} for n in range(400)]
+    mixed += [{"situation": f"b {n}", "label": n % 2 == 0, "question": yesno} for n in range(12)]
+    rows = read_rows(write_lines(tmp_path / "mixed", mixed), None)
+    assert all(sum(r.menu.type == "yesno" for r in split(rows, seed)[1]) == 3 for seed in range(20))
+    repeats = [{"situation": f"alarm {n % 9}", "label": n % 3} for n in range(900)]
+    assert len(split(read_rows(write_lines(tmp_path / "log", repeats), None), 0)[1]) == 100
 
 
 def test_the_temperature_makes_confidence_match_accuracy(tmp_path):

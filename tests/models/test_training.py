@@ -34,6 +34,7 @@ def data(tmp_path_factory):
 def trained(data):
     result = run("train", data, "--head", "cross", "--out", data.parent / "model", "--epochs", 40)
     assert result.returncode == 0, result.stderr
+    assert "read 144 rows with 3 labels" in result.stderr
     assert "fitting: 100%" in result.stderr
     return data.parent / "model"
 

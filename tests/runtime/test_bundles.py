@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,3 +174,12 @@ def test_with_no_network_the_error_tells_how_to_carry_a_model_and_that_works(def
     run_json("model", "export", "--out", tmp_path / "carried")
     decision = run_json("decide", BELT, "-o", JOBS[0], "--model", tmp_path / "carried", env=offline)
     assert (decision["choice"], decision["model"]) == (JOBS[0], default.model.id)
+
+
+def test_a_stored_bundle_of_format_1_opens(tmp_path):
+    """The manifest beside this file stands for what users have stored. Never regenerate it."""
+    shutil.copy(Path(__file__).with_name("manifest_format_1.json"), tmp_path / "manifest.json")
+    for file in (stock.TOKENIZER, stock.ENCODERS["onnx-int8"]):
+        shutil.copy(stock.fetch(file), tmp_path)
+    decision = Decider.load(tmp_path).decide(BELT)
+    assert (decision.choice, decision.model) == ("B", "3be76874b35f")

@@ -1,8 +1,11 @@
 import json
+import re
 import subprocess
 import sys
 
-from support import BELT, COMMAND, JOBS, run, run_json
+import pytest
+
+from support import BELT, COMMAND, JOBS, ROOT, run, run_json
 
 REQUEST = json.dumps({"id": 1, "situation": BELT, "options": JOBS}).encode()
 
@@ -30,7 +33,18 @@ def test_an_error_is_one_line_and_json_when_asked():
     assert result.returncode == 1
     assert json.loads(result.stdout)["error"]["code"] == "no_options"
     assert len(result.stderr.splitlines()) == 1
-    assert "No such file" in run("decide", "--requests", "absent.jsonl").stderr
+    assert "io_error: [Errno 2] No such" in run("decide", "--requests", "absent.jsonl").stderr
+
+
+def test_the_example_in_the_manual_is_real(default):
+    page = (ROOT / "docs/requests.md").read_text()
+    request, shown, _ = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
+    actual = json.loads(
+        run("decide", "--requests", "-", stdin=request.replace("\n", "").encode()).stdout
+    )
+    shown = json.loads(shown)
+    assert actual.pop("probabilities") == pytest.approx(shown.pop("probabilities"), abs=0.02)
+    assert actual == shown
 
 
 def test_every_line_is_answered_in_order_whatever_came_before():

@@ -165,3 +165,28 @@ def test_a_literal_separator_is_text(decider):
     span = decider.model.tokenizer.span(["a [SEP] b [CLS]"])
     assert span == decider.model.tokenizer.span(["a [ sep ] b [ cls ]"])
     assert span.count(span[0]) == span.count(span[-1]) == 1
+
+
+@pytest.mark.parametrize("situation", ["🔥", "午饭好了", "ไฟไหม้", "ab" * 60])
+def test_text_that_the_encoder_cannot_read_matches_nothing(decider, situation):
+    for _ in ("fresh", "cached"):
+        assert decider.decide(situation, ["💧", "call for help"]).reason == "unfamiliar"
+
+
+TABLES = [
+    {"oil level": 100, "running": True},
+    {"oil level": "100", "temp": "3.5"},
+    '{"oil level":100,"temp":3}',
+    "oil_level=100 t1=-3",
+    "oil level: 100; front distance m: 0.62",
+]
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_table_of_readings_is_unfamiliar_however_it_is_written(default, table):
+    assert default.decide(table, JOBS).reason == "unfamiliar"
+
+
+@pytest.mark.parametrize("text", ["12:30 to 14:10: oil is low", "unit: 3, the oil is low 🔥"])
+def test_a_message_with_numbers_in_it_is_no_table(default, text):
+    assert default.decide(text, JOBS).choice == "refill the oil"

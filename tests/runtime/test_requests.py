@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
-from edge_decide import RequestError, jsonlines, limits
+from edge_decide import Decider, LinkError, RequestError, jsonlines, limits
 from edge_decide.menu import Menu, complete
+from edge_decide.model import Model
 from edge_decide.request import Option, parse_question, parse_request, parse_situation
 from support import BELT, JOBS
 
@@ -31,7 +33,7 @@ REFUSED = {
     "blank option": (line(options=["a", " "]), "bad_request", "option 1 is empty"),
     "duplicate": (line(options=["a", {"id": "a", "text": "b"}]), "duplicate_id", "'a'"),
     "blank situation": (line(situation=" \n"), "empty_situation", "empty"),
-    "empty object": (line(situation={"a": {}}), "empty_situation", "empty"),
+    "empty object": (line(situation={}), "empty_situation", "empty"),
     "invisible situation": (line(situation="\u200b\x00"), "empty_situation", "empty"),
     "numeric situation": (line(situation=3), "bad_request", "a string, an object"),
     "surrogate": (line(situation="\ud800"), "bad_encoding", "Unicode"),
@@ -44,6 +46,24 @@ REFUSED = {
     "many options": (line(options=list(map(str, range(4097)))), "too_many", "4097"),
     "long text": (line(situation="x" * 65537), "too_long", "65537 characters"),
     "long names": (line(situation={"x" * 60000: [1] * 4000}), "too_long", "characters"),
+    "long bad names": (line(situation={"x" * 30000: [None] * 4000}), "too_long", "characters"),
+    "long option facts": (
+        line(options=[{"id": str(n), "facts": {"k" * 350: [0] * 150}} for n in range(20)]),
+        "too_long",
+        "524288",
+    ),
+    "many examples": (
+        line(options=[{"id": name, "examples": ["a"] * 3000} for name in "ab"]),
+        "too_many",
+        "6000",
+    ),
+    "many tokens": (line(options=[f"{n} {'a ' * 200}" for n in range(2000)]), "too_long", "262144"),
+    "invisible option": (line(options=["a", "\u200b"]), "bad_request", "option 1 has no visible"),
+    "huge wrong value": (
+        line(type=[[[[[["x" * 9] * 6] * 6] * 6] * 6] * 6] * 6),
+        "bad_request",
+        "...",
+    ),
     "long situation": (line(situation="oil " * 8191), "too_long", "8193 tokens; the limit is 8192"),
     "long option": (line(options=["a", "oil " * 300]), "too_long", "option 1 has 30"),
 }
@@ -54,6 +74,7 @@ def test_a_bad_request_is_refused_by_name(decider, request_line, code, words):
     reply = jsonlines.answer(request_line, decider.model.decide)
     assert (reply.id, reply.error.code) == (7, code)
     assert words in reply.error.message
+    assert len(reply.error.message) < 300
 
 
 UNREADABLE = {
@@ -110,6 +131,8 @@ def test_the_codec_reads_what_the_standard_library_wrote(value):
 def test_facts_are_sorted_flattened_and_written_out():
     situation = {"b": {"on": True, "m": [0.5, 80.0]}, "a": "low", "c": None}
     assert parse_situation(situation).text == "a: low; b m: 0.5; b m: 80; b on: true"
+    assert parse_situation({"alarms": [], "n": 10**17 + 1}).text == f"alarms: none; n: {10**17 + 1}"
+    assert parse_situation({"m": np.ma.masked_invalid([1.0, np.nan])}).facts[1].value is None
     assert parse_situation(nested(16)).text == "a " * 15 + "a: x"
 
 
@@ -150,3 +173,19 @@ def test_a_trained_question_fills_in_what_a_request_leaves_out():
 def test_no_open_options_does_not_mean_all_of_them():
     with pytest.raises(RequestError, match="no options"):
         complete(parse_question({"options": []}), TRAINED)
+
+
+def test_open_levels_of_a_trained_score_keep_their_numbers(default):
+    trained = Menu("score", "", tuple(Option(text, text) for text in ("cold", "warm", "boiling")))
+    model = default.model
+    manifest = structs.replace(model.manifest, question=trained)
+    decider = Decider(Model(manifest, model.id, model.tokenizer, model.encoder, model.head))
+    for options in (None, ["warm", "boiling"], ["boiling", "warm", "cold"], ["boiling"]):
+        assert decider.decide("boiling", options).score == pytest.approx(2, abs=0.01)
+    assert decider.decide("boiling", ["boiling", "frozen"]).score is None
+
+
+def test_a_reply_that_is_no_decision_is_a_link_error():
+    for reply in (b"HTTP/1.1 400", b"{}"):
+        with pytest.raises(LinkError, match="no decision"):
+            jsonlines.decode_reply(reply)

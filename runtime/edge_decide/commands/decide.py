@@ -15,7 +15,7 @@ _BAR_WIDTH = 30
 _FIELDS = ("situation", "options", "instructions", "type", "min_confidence")
 _EXPLANATIONS: dict[Reason, str] = {
     "bad_reading": "a reading is null, NaN or infinite",
-    "unfamiliar": "the model was not trained on this kind of question or situation",
+    "unfamiliar": "the model cannot read this, or was not trained on its kind",
     "no_fit": "no option matches the situation",
     "low_confidence": "no option is probable enough",
 }
@@ -43,7 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
     fields = {name: getattr(arguments, name) for name in _FIELDS}
     if arguments.requests is not None:
         if any(value is not None for value in fields.values()):
-            arguments.parser.error("with --requests, each line carries its own question")
+            arguments.parser.error(
+                "with --requests, put -o, -i, --type and --min-confidence in each line"
+            )
         _answer_lines(arguments)
         return
     request = parse_request(fields)
@@ -62,8 +64,8 @@ def _answer_lines(arguments: argparse.Namespace) -> None:
         for _, line in jsonlines.numbered_lines(file.readline):
             reply = jsonlines.answer(line, model.decide)
             refused += isinstance(reply, jsonlines.Refusal)
-            sys.stdout.buffer.write(jsonlines.encode_reply(reply) + b"\n")
-            sys.stdout.buffer.flush()
+            shared.print_json(reply)
+            sys.stdout.flush()
     if refused:
         print(f"edge-decide: requests answered with an error: {refused}", file=sys.stderr)
 

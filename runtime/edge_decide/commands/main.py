@@ -7,28 +7,29 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from edge_decide import jsonlines
+from edge_decide.commands.shared import print_json
 from edge_decide.errors import EdgeDecideError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    arguments = _parser(argv).parse_args(argv)
     try:
+        arguments = _parser(argv).parse_args(argv)
         arguments.run(arguments)
         sys.stdout.flush()
-    except EdgeDecideError as error:
-        if getattr(arguments, "json", False):
-            print(jsonlines.encode_reply(jsonlines.refusal(error)).decode())
-        print(f"edge-decide: {error.code}: {error}", file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader has left. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
-        print(f"edge-decide: {error}", file=sys.stderr)
+    except (EdgeDecideError, OSError, UnicodeEncodeError) as cause:
+        error = (
+            cause if isinstance(cause, EdgeDecideError) else EdgeDecideError("io_error", str(cause))
+        )
+        if "--json" in argv:
+            print_json(jsonlines.refusal(error))
+        print(f"edge-decide: {error.code}: {error}", file=sys.stderr)
         return 1
     return 0
 

@@ -1,6 +1,7 @@
 """Arguments and output that several commands have in common."""
 
 import argparse
+import sys
 
 import msgspec
 
@@ -45,7 +46,7 @@ def model_from(arguments: argparse.Namespace) -> Model:
 
 
 def print_json(document: object) -> None:
-    print(msgspec.json.encode(document).decode())
+    sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
 
 
 def printable(text: str) -> str:
