@@ -59,7 +59,9 @@ def _table(latency: Latency) -> str:
     verdict = f"A fresh decision takes {latency.times_bare_encoder:.2f} times the bare encoder pass"
     if latency.baseline:
         lines.append(_row("published layout (baseline)", latency.baseline))
-        verdict += f", and is {latency.times_faster_than_baseline} times faster than the baseline"
+        verdict += (
+            f", and is {latency.times_faster_than_baseline:.1f} times faster than the baseline"
+        )
     return "\n".join([*lines, "", f"{verdict}."])
 
 

@@ -154,16 +154,23 @@ def measure(model: Model, baseline: Baseline | None, seconds: int) -> Latency:
         while (elapsed := perf_counter() - start) < seconds:
             progress.update(int(elapsed) - progress.n)
             run.round(host, path)
-    fresh, bare = run.timings("fresh"), Timing.of(run.seconds["bare", ""])
-    published = Timing.of(run.seconds["baseline", ""]) if baseline else None
-    decide_ms = fresh["decide"].p50_ms
+    decide, bare = run.seconds["fresh", "decide"], run.seconds["bare", ""]
+    published = run.seconds["baseline", ""]
+    last_of_each_round = decide[_ROUND_REQUESTS - 1 :: _ROUND_REQUESTS]
     return Latency(
         situation_tokens=statistics.median_low(run.token_counts),
         options=len(workload.OPTIONS),
-        fresh=fresh,
+        fresh=run.timings("fresh"),
         repeated=run.timings("repeated"),
-        bare_encoder=bare,
-        baseline=published,
-        times_bare_encoder=round(decide_ms / bare.p50_ms, 3),
-        times_faster_than_baseline=round(published.p50_ms / decide_ms, 1) if published else None,
+        bare_encoder=Timing.of(bare),
+        baseline=Timing.of(published) if baseline else None,
+        times_bare_encoder=paired_ratio(decide, bare),
+        times_faster_than_baseline=paired_ratio(published, last_of_each_round)
+        if baseline
+        else None,
     )
+
+
+def paired_ratio(first: list[float], second: list[float]) -> float:
+    """The median ratio of neighbours in time. A ratio of medians jumps with the CPU speed."""
+    return round(statistics.median(a / b for a, b in zip(first, second, strict=True)), 3)

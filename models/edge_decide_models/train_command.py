@@ -48,16 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
             {"model": report.model, "bundle": str(arguments.out), "validation": report}
         )
     else:
-        print(
-            f"wrote {arguments.out}. On the validation rows, which set only its temperature:\n{report}"
-        )
+        print(f"wrote {arguments.out}. On the validation rows, which set only its temperature:")
+        print(report)
 
 
 def _point_out_rare_labels(rows: list[Row]) -> None:
     counts = Counter(row.label for row in rows if row.label is not None)
     print(f"read {len(rows)} rows with {len(counts)} labels", file=sys.stderr)
     if rare := [label for label, count in reversed(counts.most_common()) if count < _ENOUGH_ROWS]:
-        print(
-            f"under {_ENOUGH_ROWS} rows each, too few to learn: {quoted(rare)}",
-            file=sys.stderr,
-        )
+        print(f"labels with under {_ENOUGH_ROWS} rows: {quoted(rare)}", file=sys.stderr)

@@ -2,8 +2,7 @@ import json
 import subprocess
 import sys
 
-import pytest
-
+from edge_decide_bench.latency import paired_ratio
 from support import BELT, JOBS, run, run_json, write_lines
 
 
@@ -15,16 +14,18 @@ def test_a_plain_bench_prints_every_stage_with_no_network(default):
     assert "baseline" not in printed
 
 
-def test_the_ratios_come_from_the_timings_beside_them(cross_bundle):
+def test_the_json_has_every_timing_and_both_ratios(cross_bundle):
     result = run_json("bench", "--seconds", 1, "--baseline", "--model", cross_bundle)
     assert (result["head"], result["options"]) == ("cross", 24)
     assert 44 <= result["situation_tokens"] <= 48
-    decide, bare = result["fresh"]["decide"]["p50_ms"], result["bare_encoder"]["p50_ms"]
-    assert result["times_bare_encoder"] == pytest.approx(decide / bare, abs=0.001)
-    faster = result["baseline"]["p50_ms"] / decide
-    assert result["times_faster_than_baseline"] == pytest.approx(faster, abs=0.1)
+    assert result["bare_encoder"]["samples"] == 20 * result["baseline"]["samples"]
+    assert result["times_bare_encoder"] > 0 < result["times_faster_than_baseline"]
     for timing in (*result["fresh"].values(), *result["repeated"].values()):
         assert 0 < timing["p50_ms"] <= timing["p99_ms"] <= timing["max_ms"]
+
+
+def test_a_ratio_is_not_moved_by_a_change_of_speed_within_a_pair():
+    assert paired_ratio([1.1, 1.1, 2.2, 2.2, 2.2], [1, 1, 1, 2, 2]) == 1.1
 
 
 def test_a_served_model_scores_its_rows_within_its_memory(cross_bundle, tmp_path):

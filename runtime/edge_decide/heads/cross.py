@@ -68,12 +68,11 @@ class CrossHead:
 
     def logits(self, situation: Floats, options: Floats) -> Floats:
         step = max(1, _PAIRS_AT_ONCE // len(situation))
-        parts = [
-            self._logits.run(rows=situation, queries=options[start : start + step])
-            for start in range(0, len(options), step)
-        ]
-        if len(parts) > 1 or len(situation) > _MANY_ROWS:
-            heap.release_free_memory()
+        parts = []
+        for start in range(0, len(options), step):
+            parts.append(self._logits.run(rows=situation, queries=options[start : start + step]))
+            if len(options) > step or len(situation) > _MANY_ROWS:
+                heap.release_free_memory()
         return _joined(parts)
 
 
