@@ -5,6 +5,7 @@ from functools import partial
 
 from edge_decide import jsonlines
 from edge_decide.errors import EdgeDecideError, RequestError, quoted
+from edge_decide.request import parse_request
 from edge_decide_bridge import frames, messages
 from edge_decide_bridge.dispatcher import Dispatcher
 from edge_decide_bridge.frames import Counters, Frame
@@ -40,10 +41,8 @@ class Conversation:
             case ["ASK", *arguments]:
                 return messages.answer_fields(self._decide(messages.parse_ask(arguments)))
             case ["JSON", document]:
-                reply = jsonlines.answer(document.encode(), self._decide)
-                if isinstance(reply, jsonlines.Refusal):
-                    raise RequestError(reply.error.code, reply.error.message)
-                return ["JSON", jsonlines.encode_reply(reply).decode()]
+                decision = self._decide(parse_request(jsonlines.decode(document.encode())))
+                return ["JSON", jsonlines.encode_reply(decision).decode()]
         raise RequestError(
             "bad_frame",
             f"there is no {quoted(fields[0])} with {len(fields) - 1} fields. "

@@ -12,10 +12,9 @@ from tqdm import tqdm
 
 from edge_decide import loading, spans, stock
 from edge_decide.bundle import Bundle
-from edge_decide.calibration import Calibration, is_table
+from edge_decide.calibration import Calibration, bad_readings, is_table
 from edge_decide.encoder import DEFAULT_BACKEND
 from edge_decide.errors import DataError, RequestError, quoted
-from edge_decide.facts import bad_names
 from edge_decide.heads import cross
 from edge_decide.menu import Menu
 from edge_decide.model import Model
@@ -89,7 +88,7 @@ def _encode(rows: Sequence[Row], model: Model) -> tuple[list[Example], Floats]:
 
 
 def _refuse_bad_readings(row: Row) -> None:
-    if names := [*bad_names(row.situation.facts), *row.menu.bad_facts]:
+    if names := bad_readings(row.situation, row.menu):
         raise RequestError(
             "bad_data",
             f"the reading {quoted(names[0])} is null, NaN or infinite, so a model would abstain. "
@@ -100,8 +99,7 @@ def _refuse_bad_readings(row: Row) -> None:
 def _temperatures(model: Model, held: Sequence[Row]) -> dict[QuestionType, float]:
     """A type of question with no validation rows gets none, and the model abstains on it."""
     temperatures: dict[QuestionType, float] = {}
-    alike: list[list[QuestionType]] = [["choice", "score"], ["yesno"]]
-    for types in alike:
+    for types in validation.KINDS.values():
         if rows := [row for row in held if row.menu.type in types]:
             logits = [model.logits(model.encode(model.tokenize(row.request))) for row in rows]
             temperatures |= dict.fromkeys(types, validation.fit_temperature(rows, logits))

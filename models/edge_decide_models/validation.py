@@ -8,7 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_decide.errors import DataError
+from edge_decide.request import QuestionType
 from edge_decide_models.data import Row
+
+KINDS: dict[str, tuple[QuestionType, ...]] = {
+    "choice or score": ("choice", "score"),
+    "yes/no": ("yesno",),
+}
+"""The types of question that share a temperature. Each kind needs validation rows of its own."""
 
 _SHARE = 0.1
 _WANTED_ROWS = 30  # a small set gives up to a quarter of its rows to get this many
@@ -25,7 +32,6 @@ def split(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
         by_situation[row.situation.text.casefold()].append(row)
     groups = list(by_situation.values())
     random.Random(seed).shuffle(groups)
-    # Yes/no questions have a temperature of their own, so they need rows of their own.
     sizes = Counter(_kind(row) for row in rows)
     short = Counter(
         {
@@ -55,7 +61,7 @@ def split(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
 
 
 def _kind(row: Row) -> str:
-    return "yes/no" if row.menu.type == "yesno" else "choice or score"
+    return next(kind for kind, types in KINDS.items() if row.menu.type in types)
 
 
 def fit_temperature(rows: Sequence[Row], logits: Sequence[Sequence[float]]) -> float:

@@ -42,7 +42,7 @@ def conclude(
     confidence = max(probabilities)
     by_id = dict(zip(answers, probabilities, strict=True))
     best = min([answer for answer, probability in by_id.items() if probability == confidence])
-    bad_facts = (*bad_names(request.situation.facts), *menu.bad_facts)
+    bad_facts = bad_readings(request.situation, menu)
     unknown_table = is_table(request.situation) and not calibration.knows_readings
     least = calibration.min_confidence if request.min_confidence is None else request.min_confidence
 
@@ -69,6 +69,10 @@ def softmax(logits: Sequence[float], temperature: float) -> list[float]:
     weights = [math.exp((logit - top) / temperature) for logit in logits]
     total = math.fsum(weights)  # exact, so the same in any order
     return [weight / total for weight in weights]
+
+
+def bad_readings(situation: Situation, menu: Menu) -> tuple[str, ...]:
+    return (*bad_names(situation.facts), *menu.bad_facts)
 
 
 def is_table(situation: Situation) -> bool:

@@ -136,9 +136,7 @@ def _parse_new_options(value: object) -> tuple[Option, ...]:
         options[option.id] = option
         examples += len(option.examples)
         # A bad reading is reported under its option's id, so that counts with each fact.
-        facts_size += (
-            sum(len(option.id) + fact.size for fact in option.facts) if option.facts else 0
-        )
+        facts_size += sum(len(option.id) + fact.size for fact in option.facts)
         if examples > limits.EXAMPLES:
             raise limits.exceeded(_ALL, examples, "or more examples", limits.EXAMPLES, "too_many")
         if facts_size > limits.OPTION_FACT_CHARACTERS:
