@@ -57,8 +57,9 @@ class SocketLink:
             worker.join()
 
     def close(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self._listener.close()
+        if self._listener.fileno() != -1:  # by a second close, the path may be a successor's
+            self._path.unlink(missing_ok=True)
+            self._listener.close()
 
     def _admit(self, connection: socket.socket, decide: jsonlines.Decide) -> None:
         if len(self._workers) < CONNECTIONS:

@@ -15,7 +15,7 @@ import pytest
 from edge_decide import LinkError, RequestError
 from edge_decide_bridge import SerialClient, SocketClient, frames
 from edge_decide_bridge.messages import Answer
-from edge_decide_bridge.socket_link import CONNECTIONS
+from edge_decide_bridge.socket_link import CONNECTIONS, SocketLink
 from support import BELT, JOBS, ROOT, Terminal, await_log, cable, run, service
 
 REQUESTS = [
@@ -160,6 +160,16 @@ def test_the_socket_is_private_not_stolen_taken_over_after_a_kill_and_removed(so
         assert not socket_path.exists()
         with pytest.raises(LinkError, match="serve --socket"):
             client.decide(BELT, JOBS)
+
+
+def test_closing_a_link_again_leaves_its_successors_socket(socket_path):
+    first = SocketLink(str(socket_path))
+    first.close()
+    successor = SocketLink(str(socket_path))
+    first.close()
+    assert socket_path.is_socket()
+    successor.close()
+    assert not socket_path.exists()
 
 
 def test_a_file_in_the_sockets_place_is_left_alone(socket_path):
