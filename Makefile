@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-oldest graphs
+.PHONY: demo test lint test-oldest graphs figures
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -23,7 +23,12 @@ lint: $(VENV)/.dev
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/pip install -q -e . 'numpy==1.26.*' hypothesis pytest pytest-timeout
-	.venv-oldest/bin/pytest tests/runtime tests/bridge tests/bench
+	.venv-oldest/bin/pytest tests/runtime tests/bridge tests/bench tests/models/test_text_head.py
+
+# The accuracy figures in docs/performance.md. DATA is the folder of public data sets.
+figures: $(VENV)/.dev
+	$(BIN)/pip install -q scikit-learn
+	$(BIN)/python tests/figures.py $(DATA) $(ONLY)
 
 graphs: $(VENV)/.dev
 	$(BIN)/python -m edge_decide_models.export_graphs

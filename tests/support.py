@@ -39,6 +39,12 @@ def run_json(*arguments, **keywords):
     return json.loads(result.stdout)
 
 
+def train(folder, rows, *arguments):
+    """Train a model into `folder`, and return what the command reports."""
+    data = write_lines(folder / "rows.jsonl", rows)
+    return run_json("train", data, "--out", folder, *arguments)
+
+
 def write_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -7,6 +7,7 @@ import sys
 
 from edge_decide_bridge import SocketClient
 from support import BELT, JOBS, ROOT, service, write_lines
+from tasks import FAULT_ROWS
 
 
 def megabytes(folder):
@@ -35,8 +36,10 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         with service(*flags, command=[command], cwd=tmp_path), SocketClient(socket_path) as client:
             assert list(client.decide(BELT, JOBS).probabilities) == JOBS
         assert json.loads(call(command, "bench", "--seconds", "1", "--json").stdout)["fresh"]
-        rows = write_lines(tmp_path / "rows", [{"situation": BELT, "label": "belt"}])
-        assert "[train]" in call(command, "train", rows, "--out", "model", check=False).stderr
+        train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
+        assert "[train]" in call(*train, "--head", "facts", check=False).stderr
+        assert "wrote model" in call(*train).stdout
+        assert "[plot]" in call(command, "eval", "rows", "--plot", "a.png", check=False).stderr
         call(venv / "bin/pip", "uninstall", "--yes", "edge-decide")
 
     installed = {

@@ -8,7 +8,8 @@ from edge_decide import stock
 from edge_decide.encoder import FLOAT_BACKEND
 from edge_decide.heads.cross import OPTION_TOKEN_TYPE
 from edge_decide.onnx_session import Session
-from edge_decide.tokenizer import Tokenizer
+from edge_decide.spans import TokenLimits, windows_of
+from edge_decide.tokenizer import Tokenizer, Tokens
 
 
 class Baseline:
@@ -21,11 +22,11 @@ class Baseline:
         )
 
     def encode(self, situation: str, options: Sequence[str], instructions: str) -> None:
-        self._encode_batch([(situation,)], 0)
-        self._encode_batch([(instructions, option) for option in options], OPTION_TOKEN_TYPE)
+        self._encode_batch(windows_of(self._tokenizer.span([situation]), TokenLimits()), 0)
+        spans = [self._tokenizer.span((instructions, option)) for option in options]
+        self._encode_batch(spans, OPTION_TOKEN_TYPE)
 
-    def _encode_batch(self, texts: Sequence[tuple[str, ...]], token_type: int) -> None:
-        spans = [self._tokenizer.span(span) for span in texts]
+    def _encode_batch(self, spans: Sequence[Tokens], token_type: int) -> None:
         longest = max(map(len, spans))
         ids = np.array([span + [0] * (longest - len(span)) for span in spans], np.int64)
         self._session.run(

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 
 from edge_decide.commands import shared
-from edge_decide_bench import machine
+from edge_decide_bench import machine, stand_in
 from edge_decide_bench.baseline import Baseline
 from edge_decide_bench.latency import Latency, Timing, measure
 
@@ -35,18 +35,22 @@ def run(arguments: argparse.Namespace) -> None:
         **machine.describe(),
     }
     latency = measure(model, baseline, arguments.seconds)
+    telemetry = measure(stand_in.facts_model(model), baseline, arguments.seconds / 3)
     if arguments.json:
-        shared.print_json(setup | asdict(latency))
+        shared.print_json(setup | asdict(latency) | {"telemetry": telemetry})
     else:
         print(*(f"{name:<12}{value}" for name, value in setup.items()), sep="\n")
         print(_table(latency))
+        print("\nSteady telemetry, on a facts head with stand-in weights:")
+        print(_table(telemetry))
 
 
 def _table(latency: Latency) -> str:
     columns = f"{'p50':>9}{'p99':>9}{'max':>9}"
+    size = f"{latency.facts} facts" if latency.facts else f"{latency.situation_tokens} tokens"
     lines = [
-        f"{'workload':<12}{latency.situation_tokens} tokens, {latency.options} known options, "
-        f"{latency.bare_encoder.samples} samples",
+        f"{'workload':<12}{size}, {latency.options} known options, "
+        f"{latency.fresh['decide'].samples} samples",
         "",
         f"{'':<28}{'fresh situation':>27}{'repeated situation':>27}",
         f"{'milliseconds':<28}{columns}{columns}",
@@ -54,15 +58,19 @@ def _table(latency: Latency) -> str:
             _row(_LABELS.get(part, f"  {part}"), timing, latency.repeated[part])
             for part, timing in latency.fresh.items()
         ),
-        _row("bare encoder pass (limit)", latency.bare_encoder),
     ]
-    verdict = f"A fresh decision takes {latency.times_bare_encoder:.2f} times the bare encoder pass"
+    verdicts = []
+    if latency.bare_encoder:
+        lines.append(_row("bare encoder pass (limit)", latency.bare_encoder))
+        verdicts.append(f"takes {latency.times_bare_encoder:.2f} times the bare encoder pass")
     if latency.baseline:
         lines.append(_row("published layout (baseline)", latency.baseline))
-        verdict += (
-            f", and is {latency.times_faster_than_baseline:.1f} times faster than the baseline"
+        verdicts.append(
+            f"is {latency.times_faster_than_baseline:.1f} times faster than the baseline"
         )
-    return "\n".join([*lines, "", f"{verdict}."])
+    if verdicts:
+        lines += ["", f"A fresh decision {', and '.join(verdicts)}."]
+    return "\n".join(lines)
 
 
 def _row(label: str, *timings: Timing) -> str:

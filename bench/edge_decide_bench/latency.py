@@ -1,5 +1,6 @@
 """Timing a decision, its stages and its yardsticks, interleaved so that all meet the same noise."""
 
+import math
 import signal
 import statistics
 import tempfile
@@ -17,10 +18,14 @@ import numpy as np
 from tqdm import tqdm
 
 from edge_decide import Decider, Decision
+from edge_decide.facts_scorer import FactsScorer
 from edge_decide.model import Model
-from edge_decide.request import Request
+from edge_decide.request import Request, parse_request, parse_situation
+from edge_decide.spans import option_text
+from edge_decide.tokenizer import Tokens
 from edge_decide_bench import workload
 from edge_decide_bench.baseline import Baseline
+from edge_decide_bench.workload import Call
 from edge_decide_bridge import SocketClient
 from edge_decide_bridge.dispatcher import Dispatcher
 from edge_decide_bridge.service import serving
@@ -47,13 +52,16 @@ class Timing:
 @dataclass(frozen=True)
 class Latency:
     situation_tokens: int
+    """Facts are counted as they would be written out."""
+    facts: int
     options: int
     fresh: dict[str, Timing]
     """By stage, then "link", their "total" through the socket, and "decide" in process."""
     repeated: dict[str, Timing]
-    bare_encoder: Timing
+    bare_encoder: Timing | None
+    """None for steady telemetry, which runs no encoder pass."""
     baseline: Timing | None
-    times_bare_encoder: float
+    times_bare_encoder: float | None
     times_faster_than_baseline: float | None
 
 
@@ -78,16 +86,16 @@ class _Stopwatch(Dispatcher):
         return decision
 
 
-def _timed(decide: Callable[..., object], situation: str) -> float:
+def _timed(decide: Callable[..., object], call: Call) -> float:
     start = perf_counter()
-    decide(situation, workload.OPTIONS, workload.INSTRUCTIONS)
+    decide(call.situation, call.options, call.instructions)
     return perf_counter() - start
 
 
-def _timed_through_socket(path: str, situations: list[str]) -> list[float]:
+def _timed_through_socket(path: str, calls: list[Call]) -> list[float]:
     """Runs in a process of its own, as a host program does."""
     with SocketClient(path, timeout=60) as client:
-        return [_timed(client.decide, situation) for situation in situations]
+        return [_timed(client.decide, call) for call in calls]
 
 
 class _Run:
@@ -98,43 +106,56 @@ class _Run:
         self._decider = Decider(stopwatch.model)
         self._stopwatch = stopwatch
         self._baseline = baseline
-        self._situations = workload.situations()
+        self._is_steady = isinstance(stopwatch.model.scorer, FactsScorer)
+        manifest = stopwatch.model.manifest
+        self._calls = workload.telemetry(manifest) if self._is_steady else workload.shift_reports()
+        self.sample = parse_request(vars(next(self._calls)))
 
     def round(self, host: Executor, path: str) -> None:
-        self._through_socket(host, path, list(islice(self._situations, _ROUND_REQUESTS)))
-        self._in_process(list(islice(self._situations, _ROUND_REQUESTS)))
+        self._through_socket(host, path, list(islice(self._calls, _ROUND_REQUESTS)))
+        self._in_process(list(islice(self._calls, _ROUND_REQUESTS)))
         if self._baseline:
             self.seconds["baseline", ""].append(
-                _timed(self._baseline.encode, next(self._situations))
+                _timed(self._baseline.encode, _written_out(next(self._calls)))
             )
 
     def timings(self, kind: str) -> dict[str, Timing]:
         parts = (*STAGES, "link", "total", "decide")
         return {part: Timing.of(self.seconds[kind, part]) for part in parts}
 
-    def _through_socket(self, host: Executor, path: str, situations: list[str]) -> None:
-        totals = host.submit(_timed_through_socket, path, situations * 2).result()
+    def _through_socket(self, host: Executor, path: str, calls: list[Call]) -> None:
+        totals = host.submit(_timed_through_socket, path, calls * 2).result()
         laps = [self._stopwatch.laps.popleft() for _ in totals]
         for index in range(1, len(totals)):  # the first one also connects
-            kind = "fresh" if index < len(situations) else "repeated"
+            kind = "fresh" if index < len(calls) else "repeated"
             parts = dict(zip(STAGES, laps[index], strict=True))
             parts |= {"link": totals[index] - sum(laps[index]), "total": totals[index]}
             for part, seconds in parts.items():
                 self.seconds[kind, part].append(seconds)
 
-    def _in_process(self, situations: list[str]) -> None:
-        for situation in situations:
-            self.seconds["fresh", "decide"].append(_timed(self._decider.decide, situation))
-            tokens = self._model.tokenizer.span([situation])
-            self.token_counts.append(len(tokens))
-            start = perf_counter()
-            self._model.encoder.encode(tokens, token_type=0)
-            self.seconds["bare", ""].append(perf_counter() - start)
-        for situation in situations:
-            self.seconds["repeated", "decide"].append(_timed(self._decider.decide, situation))
+    def _in_process(self, calls: list[Call]) -> None:
+        for call in calls:
+            self.seconds["fresh", "decide"].append(_timed(self._decider.decide, call))
+            if not self._is_steady:
+                tokens = self._tokens(call)
+                start = perf_counter()
+                self._model.encoder.encode(tokens, token_type=0)
+                self.seconds["bare", ""].append(perf_counter() - start)
+        for call in calls:
+            self.seconds["repeated", "decide"].append(_timed(self._decider.decide, call))
+        self.token_counts += [len(self._tokens(call)) for call in calls]
+
+    def _tokens(self, call: Call) -> Tokens:
+        return self._model.tokenizer.span([parse_situation(call.situation).text])
 
 
-def measure(model: Model, baseline: Baseline | None, seconds: int) -> Latency:
+def _written_out(call: Call) -> Call:
+    request = parse_request(vars(call))
+    options = [option_text(option) for option in request.question.options or ()]
+    return Call(request.situation.text, options, call.instructions)
+
+
+def measure(model: Model, baseline: Baseline | None, seconds: float) -> Latency:
     stopwatch = _Stopwatch(model)
     run = _Run(stopwatch, baseline)
     with ExitStack() as stack:
@@ -148,7 +169,7 @@ def measure(model: Model, baseline: Baseline | None, seconds: int) -> Latency:
         run.round(host, path)  # to warm up
         run.seconds.clear()
         progress = stack.enter_context(
-            tqdm(desc="timing", total=seconds, disable=None, leave=False)
+            tqdm(desc="timing", total=math.ceil(seconds), disable=None, leave=False)
         )
         start = perf_counter()
         while (elapsed := perf_counter() - start) < seconds:
@@ -159,12 +180,13 @@ def measure(model: Model, baseline: Baseline | None, seconds: int) -> Latency:
     last_of_each_round = decide[_ROUND_REQUESTS - 1 :: _ROUND_REQUESTS]
     return Latency(
         situation_tokens=statistics.median_low(run.token_counts),
-        options=len(workload.OPTIONS),
+        facts=len(run.sample.situation.facts),
+        options=len(run.sample.question.options or ()),
         fresh=run.timings("fresh"),
         repeated=run.timings("repeated"),
-        bare_encoder=Timing.of(bare),
+        bare_encoder=Timing.of(bare) if bare else None,
         baseline=Timing.of(published) if baseline else None,
-        times_bare_encoder=paired_ratio(decide, bare),
+        times_bare_encoder=paired_ratio(decide, bare) if bare else None,
         times_faster_than_baseline=paired_ratio(published, last_of_each_round)
         if baseline
         else None,

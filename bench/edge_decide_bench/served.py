@@ -17,9 +17,10 @@ from edge_decide.loading import find_bundle
 from edge_decide.request import Option
 from edge_decide_bench import machine
 from edge_decide_bridge import SocketClient
+from edge_decide_models.arguments import add_data_arguments, note, source_from
 from edge_decide_models.data import Row, read_rows
-from edge_decide_models.eval_command import add_data_arguments
-from edge_decide_models.evaluation import report
+from edge_decide_models.evaluation import Outcome, report
+from edge_decide_models.presenting import in_words
 
 _IDLE_SECONDS = 10
 
@@ -29,8 +30,8 @@ def main() -> None:
     add_data_arguments(parser)
     shared.add_model_arguments(parser)
     arguments = parser.parse_args()
-    trained = find_bundle(arguments.model, arguments.backend).manifest.question
-    rows = read_rows(arguments.data, arguments.question, trained)
+    manifest = find_bundle(arguments.model, arguments.backend).manifest
+    rows = read_rows(source_from(arguments), note, manifest.question)
     flags = [
         f"--{name}={value}"
         for name in ("model", "backend", "threads")
@@ -48,16 +49,20 @@ def main() -> None:
         decisions = [_ask(client, row) for row in rows]
         figures["idle_percent_of_core"] = _idle_share(service.pid) * 100
         figures["peak_resident_mib"] = _peak_resident_mib(service.pid)
-    result = report([row.label for row in rows], decisions)
+    # A client is not told which situations are repeats, so all count as new.
+    outcomes = [Outcome.of(row.label, d, False) for row, d in zip(rows, decisions, strict=True)]
+    result = report(decisions[0].model, outcomes, manifest.calibration.target_precision)
     if arguments.json:
         shared.print_json(machine.describe() | figures | asdict(result))
     else:
-        print(*(f"{name:<32}{value:7.3f}" for name, value in figures.items()), result, sep="\n")
+        print(*(f"{name:<32}{value:7.3f}" for name, value in figures.items()), sep="\n")
+        print(in_words(result))
 
 
 def _ask(client: SocketClient, row: Row) -> Decision:
     options = [_as_fields(option) for option in row.menu.options]
-    return client.decide(row.situation.text, options, row.menu.instructions, type=row.menu.type)
+    situation = row.situation.string or {fact.name: fact.value for fact in row.situation.facts}
+    return client.decide(situation, options, row.menu.instructions, type=row.menu.type)
 
 
 def _as_fields(option: Option) -> dict[str, object]:

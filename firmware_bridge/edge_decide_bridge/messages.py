@@ -10,6 +10,7 @@ from edge_decide.spans import TokenLimits
 from edge_decide_bridge.frames import FRAME_BYTES
 
 VERSION = 1
+_UNTRAINED = "untrained"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Answer:
     best: int
     probability: float
     reason: str | None
+    untrained: bool = False
+    """`best` is an option that the model was not trained on."""
 
 
 def parse_ask(arguments: list[str]) -> Request:
@@ -48,7 +51,8 @@ def greeting_fields(model: str, tokens: TokenLimits) -> list[str]:
 def answer_fields(decision: Decision) -> list[str]:
     index = list(decision.probabilities).index(decision.best)
     verdict = ["ABSTAIN", decision.reason] if decision.reason else ["CHOICE"]
-    return [*verdict, str(index), f"{decision.probabilities[decision.best]:.2f}"]
+    fields = [*verdict, str(index), f"{decision.probabilities[decision.best]:.2f}"]
+    return [*fields, _UNTRAINED] if decision.best in decision.untrained else fields
 
 
 def error_fields(error: EdgeDecideError) -> list[str]:
@@ -65,10 +69,10 @@ def parse_greeting(fields: list[str]) -> Greeting:
 
 def parse_answer(fields: list[str]) -> Answer:
     match fields:
-        case ["CHOICE", index, probability, *_]:
-            return Answer(int(index), int(index), float(probability), None)
-        case ["ABSTAIN", reason, index, probability, *_]:
-            return Answer(None, int(index), float(probability), reason)
+        case ["CHOICE", index, probability, *more]:
+            return Answer(int(index), int(index), float(probability), None, _UNTRAINED in more)
+        case ["ABSTAIN", reason, index, probability, *more]:
+            return Answer(None, int(index), float(probability), reason, _UNTRAINED in more)
     raise _failure(fields)
 
 

@@ -16,6 +16,7 @@ from edge_decide_models.cross_head import CrossHead
 NO = -1
 """Stands for the answer "no" among option numbers. Its logit is zero, which makes a sigmoid."""
 
+_NONE = -2
 _EPOCHS = 12
 _FEWEST_STEPS = 300
 _BATCH_ROWS = 64
@@ -27,6 +28,7 @@ _LABEL_SMOOTHING = 0.05
 _DROPOUT = 0.2
 _TOKEN_DROPOUT = 0.1
 _LOGIT_GAIN = 8.0
+_FIT_WEIGHT = 0.2
 _WHITENING = 0.15
 # int8 rounding moves each number in a row by about 0.04, differently on each CPU, and options that
 # share their instructions differ by little more. Twice that noise keeps the head from learning it.
@@ -65,12 +67,12 @@ class _Scaling:
         layer.bias.sub_(layer.weight @ self.mean)
 
 
-def default_epochs(rows: int) -> int:
+def _default_epochs(rows: int) -> int:
     return max(_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / _BATCH_ROWS)))
 
 
 def fit(
-    examples: Sequence[Example], option_rows: Floats, seed: int, epochs: int
+    examples: Sequence[Example], option_rows: Floats, seed: int, epochs: int | None
 ) -> dict[str, Floats]:
     """The head's weights, under their published names."""
     torch.manual_seed(seed)
@@ -81,9 +83,10 @@ def fit(
     scale_options = _Scaling.of(options, 0.0)
 
     head = CrossHead()
+    epochs = epochs or _default_epochs(len(examples))
     batches = [batch for _ in range(epochs) for batch in _batches(examples, rng)]
     optimizer = torch.optim.AdamW(head.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
-    progress = tqdm(batches, desc="fitting", unit="step", mininterval=1)
+    progress = tqdm(batches, desc="fitting", unit="step", disable=None, leave=False)
     for step, batch in enumerate(progress):
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * _warm_up_and_decay(step / len(batches))
         rows, hidden = _padded(batch)
@@ -94,7 +97,14 @@ def fit(
         queries = head.query(scale_options(noisy))
         logits = _LOGIT_GAIN * head.logits(rows, queries, hidden) * (numbers != NO)
         surprise = -logits.masked_fill(~is_open, -1e4).log_softmax(dim=1)
-        loss = (targets * surprise).sum(dim=1).mean()
+        # The softmax ranks the options. Each one's own sigmoid says whether it fits at all.
+        rights = torch.tensor([[_NONE if e.right is None else e.right] for e in batch])
+        is_right = (numbers == rights).float()
+        has_options = torch.tensor([[NO not in example.offered] for example in batch])
+        fitting = nn.functional.binary_cross_entropy_with_logits(
+            logits, is_right, (is_open & has_options).float(), reduction="none"
+        )
+        loss = (targets * surprise + _FIT_WEIGHT * fitting).sum(dim=1).mean()
         optimizer.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(head.parameters(), 1.0)

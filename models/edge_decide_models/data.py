@@ -1,29 +1,22 @@
-"""Labelled rows from JSON Lines, plain or gzipped."""
+"""Labelled rows: each record with its menu, and its label as one of that menu's answers."""
 
-import gzip
-import math
-import zlib
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BufferedReader
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TypeVar
 
-from edge_decide import jsonlines, limits
-from edge_decide.errors import DataError, RequestError, quoted, suggestion
+from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
+from edge_decide.lifting import folded
 from edge_decide.menu import Menu, complete
-from edge_decide.request import (
-    QUESTION_FIELDS,
-    Question,
-    Request,
-    Situation,
-    parse_question,
-    parse_situation,
-)
-from edge_decide.values import checked_fields, checked_text, wrong_type
+from edge_decide.request import Question, Request, Situation, parse_question, parse_situation
+from edge_decide_models.records import Note, Record, Source, blaming, read_question, read_records
 
-_SHAPE = '{"situation": ..., "label": ...}'
+_YES_NO = {"true": "yes", "1": "yes", "y": "yes", "false": "no", "0": "no", "n": "no"}
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
+
+Placed = TypeVar("Placed", Record, "Row")
 
 
 @dataclass(frozen=True)
@@ -41,113 +34,101 @@ class Row:
         return Request(self.situation, Question(menu.type, menu.instructions, menu.options))
 
 
-@dataclass(frozen=True)
-class _Line:
-    place: str
-    situation: Situation
-    question: Question | None
-    label: str | None
-
-
-@contextmanager
-def blaming(place: object) -> Iterator[None]:
-    """Name the file and line that a refused value came from."""
-    try:
-        yield
-    except RequestError as error:
-        raise DataError(error.code, f"{place}: {error}") from None
-
-
-def read_rows(path: Path, question_path: Path | None, trained: Menu | None = None) -> list[Row]:
+def read_rows(
+    source: Source,
+    note: Note,
+    trained: Menu | None = None,
+    wanted: Callable[[str], bool] = lambda name: True,
+) -> list[Row]:
     """A row's question is its own, else the file's, else the trained one, else the labels found."""
-    lines = list(_read_lines(path))
-    if not lines:
-        raise DataError("bad_data", f"{path} has no rows. Each line should be {_SHAPE}")
-    shared = trained
-    if question_path:
-        with blaming(question_path), _opened(question_path) as file:
-            fields = jsonlines.decode(file.read(limits.REQUEST_BYTES + 1))
-            shared = complete(_parse_question(fields), trained)
+    records = list(read_records(source, wanted, note))
+    records = without(records, lambda record: record.label == "", "a blank label", note)
+    if source.is_table:
+        records = without(records, lambda record: not record.situation, "only a label", note)
+    if not records:
+        raise DataError("bad_data", f"{source.path} has no rows with a label. Check the file")
+    labels = [record.label for record in records if record.question is None and record.label]
+    if source.question:
+        with blaming(source.question):
+            shared = complete(read_question(source.question), trained)
+    elif trained:
+        shared = trained
+        records = _with_unknown_labels_as_null(records, trained, note)
+    elif any(record.question is None for record in records):
+        with blaming(f"the labels of {source.path}"):
+            shared = _menu_of_labels(labels)
+
+    menu_of = cache(lambda question: complete(question, trained))
     rows = []
-    for line in lines:
-        if line.question is None and shared is None:
-            with blaming(f"the labels of {path}"):
-                shared = _menu_of_labels(other.label for other in lines if other.question is None)
-        with blaming(line.place):
-            menu = complete(line.question, trained) if line.question else shared
-            assert menu is not None
-            rows.append(Row(line.place, line.situation, menu, _answer_named(line.label, menu)))
+    for record in records:
+        with blaming(record.place):
+            menu = menu_of(record.question) if record.question else shared
+            label = None if record.label is None else _answer_named(record.label, menu)
+            rows.append(Row(record.place, parse_situation(record.situation), menu, label))
     return rows
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[gzip.GzipFile | BufferedReader]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise DataError("bad_data", f"cannot read {path}: {cause}. Check the file") from None
+def without(
+    rows: Sequence[Placed], is_skipped: Callable[[Placed], object], why: str, note: Note
+) -> list[Placed]:
+    kept: list[Placed] = []
+    skipped: list[Placed] = []
+    for row in rows:
+        (skipped if is_skipped(row) else kept).append(row)
+    if skipped:
+        note(f"skipped {counted(len(skipped), 'row')} with {why} (first: {skipped[0].place})")
+    return kept
 
 
-def _read_lines(path: Path) -> Iterator[_Line]:
-    with _opened(path) as file:
-        for number, text in jsonlines.numbered_lines(file.readline):
-            place = f"{path}, line {number}"
-            with blaming(place):
-                fields = jsonlines.decode(text)
-                if not isinstance(fields, dict) or not {"situation", "label"} <= fields.keys():
-                    raise wrong_type("a row", _SHAPE, fields)
-                question = fields.get("question")
-                yield _Line(
-                    place,
-                    parse_situation(fields["situation"]),
-                    None if question is None else _parse_question(question),
-                    _parse_label(fields["label"]),
-                )
+def _spelling(label: str) -> str:
+    """Letter case, `_` for a space and a spreadsheet's "2.0" do not make another label."""
+    whole = _WHOLE_NUMBER.fullmatch(label.strip())
+    return whole[1] if whole else folded(label)
 
 
-def _parse_question(value: object) -> Question:
-    return parse_question(checked_fields(value, "the question", QUESTION_FIELDS))
-
-
-def _parse_label(value: object) -> str | None:
-    if value is None:
-        return None
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        return str(value).removesuffix(".0")
-    label = checked_text(value, "the label")
-    if not label.strip():
-        raise RequestError(
-            "bad_data", "the label is blank. Fill it in, or use null if nothing fits"
-        )
-    return label
-
-
-def _folded(label: str) -> str:
-    return label.strip().casefold()
-
-
-def _menu_of_labels(labels: Iterable[str | None]) -> Menu:
-    """Labels that differ only in case or outer spaces are one option, in its commonest spelling."""
+def _menu_of_labels(labels: Iterable[str]) -> Menu:
+    """Each option takes its commonest spelling."""
     spellings: dict[str, str] = {}
-    for label, _ in Counter(label.strip() for label in labels if label).most_common():
-        spellings.setdefault(_folded(label), label)
+    for label, _ in Counter(label.strip() for label in labels).most_common():
+        spellings.setdefault(_spelling(label), label)
     options = [
-        {"id": label, "text": label.replace("_", " ")} for label in sorted(spellings.values())
+        {"id": label, "text": label.replace("_", " ").strip() or label}
+        for label in sorted(spellings.values())
     ]
     return complete(parse_question({"options": options}), None)
 
 
-def _answer_named(label: str | None, menu: Menu) -> str | None:
-    if label is None or label in menu.by_id:
-        return label
-    matches = [answer for answer in menu.answers if _folded(answer) == _folded(label)]
+def _matches(label: str, menu: Menu) -> list[str]:
+    if label in menu.by_id:
+        return [label]
+    spelling = _spelling(label)
+    if menu.type == "yesno":
+        spelling = _YES_NO.get(spelling, spelling)
+    by_id = [answer for answer in menu.answers if _spelling(answer) == spelling]
+    return by_id or [option.id for option in menu.options if folded(option.text) == spelling]
+
+
+def _answer_named(label: str, menu: Menu) -> str:
+    matches = _matches(label, menu)
     if len(matches) != 1:
         raise RequestError(
             "bad_data",
             f"the label {quoted(label)} is not an option; {suggestion(label, menu.answers)}",
         )
     return matches[0]
+
+
+def _with_unknown_labels_as_null(records: list[Record], menu: Menu, note: Note) -> list[Record]:
+    """A later log may hold labels that the model cannot give. It should abstain on those."""
+    counts = Counter(record.label for record in records if record.label and not record.question)
+    unknown = {label: count for label, count in counts.items() if not _matches(label, menu)}
+    if not 0 < sum(unknown.values()) < len(records) / 2:  # more, and it is the wrong column
+        return records
+    note(
+        f"counted as null, where the model should abstain: {counted(sum(unknown.values()), 'row')} "
+        f"with a label that it was not trained on, {quoted(list(unknown))}"
+    )
+    return [
+        replace(record, label=None) if record.label in unknown and not record.question else record
+        for record in records
+    ]

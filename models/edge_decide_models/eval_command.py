@@ -1,32 +1,101 @@
 """Measure a model's accuracy, calibration and abstentions on labelled rows."""
 
 import argparse
+import importlib.util
+from dataclasses import replace
 from pathlib import Path
 
 from edge_decide.commands import shared
-from edge_decide_models.data import read_rows
-from edge_decide_models.evaluation import evaluate
-
-
-def add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", type=Path, metavar="DATA", help="JSON Lines, plain or .gz, of situation and label"
-    )
-    parser.add_argument(
-        "--question", type=Path, metavar="FILE", help="JSON with type, instructions and options"
-    )
-    shared.add_json_argument(parser)
+from edge_decide.errors import DataError, EdgeDecideError, quoted
+from edge_decide.lifting import folded
+from edge_decide.request import Situation
+from edge_decide.schema import WHOLE, Field, Schema, is_in_text, keyed
+from edge_decide_models import arguments as common
+from edge_decide_models import columns, presenting
+from edge_decide_models.arguments import note
+from edge_decide_models.data import Row, read_rows
+from edge_decide_models.evaluation import evaluate, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data_arguments(parser)
+    common.add_data_arguments(parser)
+    parser.add_argument(
+        "--plot", type=_plot_path, metavar="FILE", help="also draw the report: .png, .svg or .pdf"
+    )
     shared.add_model_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.plot and importlib.util.find_spec("matplotlib") is None:
+        raise EdgeDecideError(
+            "missing_extra", '--plot needs matplotlib. In the checkout, run: pip install ".[plot]"'
+        )
     model = shared.model_from(arguments)
-    report = evaluate(model, read_rows(arguments.data, arguments.question, model.manifest.question))
+    if model.manifest.weights is None:
+        note("this model is not trained. Give --model to evaluate your own")
+    schema, source = model.manifest.schema, common.source_from(arguments)
+    wishes = columns.Wishes(*map(common.column_names, (arguments.use, arguments.ignore)))
+
+    def wanted(name: str) -> bool:
+        unread = schema and schema.situation.get(folded(name), Field("ignored")).kind == "ignored"
+        return wishes.wants(name) and not unread
+
+    rows = read_rows(source, note, model.manifest.question, wanted)
+    if wishes.use or wishes.ignore or (source.is_table and not schema):
+        rows = _with_chosen_columns(rows, wishes, as_trained=schema is not None)
+    if schema:
+        _compare_columns(rows, schema)
+    outcomes = evaluate(model, rows)
+    result = report(model.id, outcomes, model.manifest.calibration.target_precision)
+    if arguments.plot:
+        if result.accuracy is None:
+            raise DataError("bad_data", "every label is null, so there is nothing to plot")
+        labelled = [outcome for outcome in outcomes if outcome.label is not None]
+        from edge_decide_models.plotting import plot  # matplotlib is an extra, and slow to load
+
+        plot(result, labelled, arguments.plot)
     if arguments.json:
-        shared.print_json(report)
+        shared.print_json(result)
     else:
-        print(report)
+        print(presenting.in_words(result))
+
+
+def _plot_path(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a .png, .svg or .pdf file in a folder")
+    return path
+
+
+def _with_chosen_columns(rows: list[Row], wishes: columns.Wishes, as_trained: bool) -> list[Row]:
+    """For a model that knows no columns, a lone column of text is the situation."""
+    found = columns.situation_columns(rows)
+    reasons = (
+        columns.unwanted(found, wishes) if as_trained else columns.left_out(found, rows, wishes)
+    )
+    for key, reason in reasons.items():
+        note(f"ignored {quoted(key)}: {reason}")
+    is_bare = not as_trained and len(found) - len(reasons) == 1
+
+    def chosen(situation: Situation) -> Situation:
+        facts = [fact for key, _, fact in keyed(situation.facts) if key not in reasons]
+        if is_bare and len(facts) == 1 and isinstance(facts[0].value, str):
+            return Situation(facts[0].value)
+        return Situation(situation.string, tuple(facts))
+
+    return [replace(row, situation=chosen(row.situation)) for row in rows]
+
+
+def _compare_columns(rows: list[Row], schema: Schema) -> None:
+    if not any(row.situation.facts for row in rows) or WHOLE in schema.situation:
+        return
+    found = columns.situation_columns(rows)
+    required = (key for key, field in schema.situation.items() if field.required)
+    if missing := [key for key in required if key not in found and not is_in_text(key)]:
+        raise DataError(
+            "bad_data",
+            f"the model needs {quoted(missing)}, and these rows have only {quoted(list(found))}. "
+            "Name the columns as they were in training",
+        )
+    if unread := [key for key in found if key not in schema.situation]:
+        note(f"not read, because the model was not trained on them: {quoted(unread)}")

@@ -1,5 +1,6 @@
 """How well decisions agree with labels."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +8,35 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from edge_decide.commands.shared import printable
-from edge_decide.decision import Decision
+from edge_decide.calibration import conclude
+from edge_decide.decision import Decision, Reason
 from edge_decide.model import Model
-from edge_decide_models.data import Row, blaming
+from edge_decide_models.data import Row
+from edge_decide_models.records import blaming
 
 _BINS = 15
 _CONFUSIONS = 5
+_ENOUGH_ROWS = 50
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Outcome:
+    label: str | None
+    best: str
+    confidence: float
+    reason: Reason | None
+    repeated: bool
+    """Training had met this very situation."""
+
+    @classmethod
+    def of(cls, label: str | None, decision: Decision, repeated: bool) -> "Outcome":
+        best = decision.best
+        return cls(label, best, decision.probabilities[best], decision.reason, repeated)
+
+    @property
+    def is_right(self) -> bool:
+        return self.best == self.label
 
 
 @dataclass(frozen=True)
@@ -24,6 +47,23 @@ class Confusion:
 
 
 @dataclass(frozen=True)
+class Part:
+    rows: int
+    accuracy: float | None
+    coverage: float | None
+    accuracy_when_answering: float | None
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Part":
+        return cls(
+            len(outcomes),
+            _share([outcome.is_right for outcome in outcomes]),
+            _share([not outcome.reason for outcome in outcomes]),
+            _share([outcome.is_right for outcome in outcomes if not outcome.reason]),
+        )
+
+
+@dataclass(frozen=True)
 class Report:
     """Shares are of the rows that have a label, and None where there are no such rows."""
 
@@ -31,76 +71,101 @@ class Report:
     rows: int
     accuracy: float | None
     """Of `best`, abstentions included."""
+    accuracy_interval: tuple[float, float] | None
     commonest_label_accuracy: float | None
     calibration_error: float | None
     coverage: float | None
     accuracy_when_answering: float | None
+    new: Part
+    repeated: Part
     abstentions: dict[str, int]
     confusions: list[Confusion]
     null_rows: int
     null_rows_abstained: float | None
-
-    def __str__(self) -> str:
-        shares = {
-            "accuracy": self.accuracy,
-            "always the commonest label": self.commonest_label_accuracy,
-            "answered": self.coverage,
-            "accuracy when answering": self.accuracy_when_answering,
-            f"abstained on {self.null_rows} null rows": self.null_rows_abstained,
-        }
-        lines = [f"model {self.model}, {self.rows} rows"]
-        lines += [
-            f"  {name:<30}{share:7.1%}" for name, share in shares.items() if share is not None
-        ]
-        if self.calibration_error is not None:
-            lines.append(f"  {'calibration error':<30}{self.calibration_error:7.3f}")
-        lines += [f"  {'abstained, ' + why:<30}{rows:7}" for why, rows in self.abstentions.items()]
-        if self.confusions:
-            lines.append("worst confusions (rows, label -> best)")
-        lines += [
-            f"{c.rows:6}  {printable(c.label)} -> {printable(c.best)}" for c in self.confusions
-        ]
-        return "\n".join(lines)
+    warnings: list[str]
 
 
-def evaluate(model: Model, rows: Sequence[Row]) -> Report:
-    decisions = []
+def evaluate(model: Model, rows: Sequence[Row]) -> list[Outcome]:
+    outcomes = []
     for row in tqdm(rows, desc="evaluating", unit="row", disable=None, leave=False):
+        request = row.request
         with blaming(row.place):
-            decisions.append(model.decide(row.request))
-    return report([row.label for row in rows], decisions)
+            evidence = model.evidence(request)
+        decision = conclude(request, evidence, model.manifest.calibration, model.id)
+        outcomes.append(Outcome.of(row.label, decision, evidence.precedent is not None))
+    return outcomes
 
 
-def report(labels: Sequence[str | None], decisions: Sequence[Decision]) -> Report:
-    pairs = list(zip(labels, decisions, strict=True))
-    labelled = [(label, decision) for label, decision in pairs if label is not None]
-    unfitting = [decision for label, decision in pairs if label is None]
-    right = [decision.best == label for label, decision in labelled]
-    confidences = [decision.probabilities[decision.best] for _, decision in labelled]
-    wrong = Counter((label, d.best) for label, d in labelled if d.best != label)
-    counts = Counter(label for label, _ in labelled)
+def report(model: str, outcomes: Sequence[Outcome], target_precision: float) -> Report:
+    labelled = [outcome for outcome in outcomes if outcome.label is not None]
+    unfitting = [outcome for outcome in outcomes if outcome.label is None]
+    wrong = Counter((str(o.label), o.best) for o in labelled if not o.is_right)
+    whole = Part.of(labelled)
     return Report(
-        model=decisions[0].model,
-        rows=len(pairs),
-        accuracy=_share(right),
-        commonest_label_accuracy=max(counts.values()) / len(labelled) if labelled else None,
-        calibration_error=_calibration_error(confidences, right) if labelled else None,
-        coverage=_share([d.choice is not None for _, d in labelled]),
-        accuracy_when_answering=_share([d.choice == label for label, d in labelled if d.choice]),
-        abstentions=dict(Counter(d.reason for _, d in labelled if d.reason)),
+        model=model,
+        rows=len(outcomes),
+        accuracy=whole.accuracy,
+        accuracy_interval=interval([o.is_right for o in labelled]) if labelled else None,
+        commonest_label_accuracy=_baseline(labelled) if labelled else None,
+        calibration_error=_calibration_error(labelled) if labelled else None,
+        coverage=whole.coverage,
+        accuracy_when_answering=whole.accuracy_when_answering,
+        new=Part.of([outcome for outcome in labelled if not outcome.repeated]),
+        repeated=Part.of([outcome for outcome in labelled if outcome.repeated]),
+        abstentions=dict(Counter(outcome.reason for outcome in labelled if outcome.reason)),
         confusions=[Confusion(*pair, rows) for pair, rows in wrong.most_common(_CONFUSIONS)],
         null_rows=len(unfitting),
-        null_rows_abstained=_share([decision.choice is None for decision in unfitting]),
+        null_rows_abstained=_share([bool(outcome.reason) for outcome in unfitting]),
+        warnings=_warnings(labelled, target_precision) if labelled else [],
     )
+
+
+def interval(hits: Sequence[bool]) -> tuple[float, float]:
+    """Wilson's, at 95%."""
+    rows, share = len(hits), sum(hits) / len(hits)
+    centre = share + _Z**2 / (2 * rows)
+    reach = _Z * math.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2))
+    low, high = ((centre + side) / (1 + _Z**2 / rows) for side in (-reach, reach))
+    return max(low, 0.0), min(high, 1.0)
+
+
+def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
+    """The rows, mean confidence and accuracy in each bin of confidence. Bins are equally wide."""
+    confidence = np.array([outcome.confidence for outcome in outcomes])
+    right = np.array([outcome.is_right for outcome in outcomes])
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    members = (bins == each for each in np.unique(bins))
+    return [(int(m.sum()), float(confidence[m].mean()), float(right[m].mean())) for m in members]
+
+
+def _calibration_error(outcomes: Sequence[Outcome]) -> float:
+    gaps = (rows * abs(sure - right) for rows, sure, right in reliability(outcomes))
+    return sum(gaps) / len(outcomes)
 
 
 def _share(hits: Sequence[bool]) -> float | None:
     return sum(hits) / len(hits) if hits else None
 
 
-def _calibration_error(confidences: Sequence[float], right: Sequence[bool]) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
-    confidence = np.array(confidences)
-    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    gaps = np.bincount(bins, weights=confidence - np.array(right))
-    return float(np.abs(gaps).sum() / len(right))
+def _baseline(outcomes: Sequence[Outcome]) -> float:
+    return max(Counter(outcome.label for outcome in outcomes).values()) / len(outcomes)
+
+
+def _warnings(outcomes: Sequence[Outcome], target_precision: float) -> list[str]:
+    warnings = []
+    new = [outcome for outcome in outcomes if not outcome.repeated]
+    if len(outcomes) < _ENOUGH_ROWS:
+        warnings.append(f"{len(outcomes)} rows are too few to trust these figures. Collect more")
+    for part, where in ((outcomes, ""), (new, "on new situations, ")):
+        if part and 1 > _baseline(part) >= interval([outcome.is_right for outcome in part])[0]:
+            warnings.append(
+                f"{where}the model is no better than the baseline of always giving the commonest "
+                "label, as far as these rows show. The situations may not hold what decides"
+            )
+            break
+    answered = [outcome.is_right for outcome in outcomes if not outcome.reason]
+    if answered and interval(answered)[1] < target_precision:
+        warnings.append(
+            f"its answers are right less often than the {target_precision:.1%} intended"
+        )
+    return warnings

@@ -1,15 +1,19 @@
-"""Write the runtime's `cross` graphs from the torch module: `make graphs`."""
+"""Write the runtime's graphs from the torch modules: `make graphs`."""
 
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from edge_decide.encoder import WIDTH
-from edge_decide.heads import cross
+from edge_decide.heads import cross, facts, text
 from edge_decide_models.cross_head import CrossHead
+from edge_decide_models.facts_head import FactsHead
 
 _OPSET = 18
 _MICROSOFT = "com.microsoft"
@@ -33,13 +37,32 @@ class _Logits(nn.Module):
         return self.head.logits(rows, queries)
 
 
-def _graph(module: nn.Module, inputs: list[str]) -> onnx.GraphProto:
+class _Facts(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.head = FactsHead()
+
+    def forward(
+        self, rows: Tensor, shares: Tensor, vectors: Tensor, option_rows: Tensor, members: Tensor
+    ) -> Tensor:
+        items = self.head.read(rows) + shares @ vectors
+        is_fact = 1 - members.sum(dim=0, keepdim=True)
+        return self.head.logits(items, option_rows @ rows.T, members, is_fact, None)
+
+
+def _graph(module: nn.Module, **shapes: tuple[str | int, ...]) -> onnx.GraphProto:
+    """A size that is given by name can vary."""
+    names = sorted({size for shape in shapes.values() for size in shape if isinstance(size, str)})
+    sizes: dict[str | int, int] = {name: 5 + 2 * index for index, name in enumerate(names)}
     for parameter in module.parameters():
         nn.init.normal_(parameter)  # the exporter would fold away ones and zeros
     program = torch.onnx.export(
         module.eval(),
-        tuple(torch.zeros(5 + index, WIDTH) for index in range(len(inputs))),
-        dynamic_shapes={name: {0: f"{name}_count"} for name in inputs},
+        tuple(torch.zeros([sizes.get(s) or int(s) for s in shape]) for shape in shapes.values()),
+        dynamic_shapes={
+            name: {axis: size for axis, size in enumerate(shape) if size in sizes}
+            for name, shape in shapes.items()
+        },
         opset_version=_OPSET,
         verbose=False,
     )
@@ -51,7 +74,7 @@ def _graph(module: nn.Module, inputs: list[str]) -> onnx.GraphProto:
 def _with_int8_projection(graph: onnx.GraphProto) -> onnx.GraphProto:
     [projection] = [node for node in graph.node if "head.wkv.weight" in node.input]
     [weight] = [tensor for tensor in graph.initializer if tensor.name == "head.wkv.weight"]
-    quantized = cross.quantized(onnx.numpy_helper.to_array(weight))
+    quantized = cross.int8_projection(onnx.numpy_helper.to_array(weight))
     graph.initializer.remove(weight)
     graph.initializer.extend(onnx.numpy_helper.from_array(t, name) for name, t in quantized.items())
     inputs = ["rows", *quantized, "", "head.wkv.bias"]  # the blank is the zero point
@@ -59,6 +82,22 @@ def _with_int8_projection(graph: onnx.GraphProto) -> onnx.GraphProto:
         onnx.helper.make_node("DynamicQuantizeMatMul", inputs, projection.output, domain=_MICROSOFT)
     )
     return graph
+
+
+def _landmarks_graph() -> onnx.GraphProto:
+    weights: dict[str, NDArray[Any]] = {
+        "head.steps": np.zeros((WIDTH, text.LANDMARKS), np.int8),
+        "head.scale": np.zeros(text.LANDMARKS, np.float32),
+    }
+    product = onnx.helper.make_node(
+        "DynamicQuantizeMatMul", ["direction", *weights], ["cosines"], domain=_MICROSOFT
+    )
+    direction, cosines = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size])
+        for name, size in (("direction", WIDTH), ("cosines", text.LANDMARKS))
+    )
+    tensors = [onnx.numpy_helper.from_array(tensor, name) for name, tensor in weights.items()]
+    return onnx.helper.make_graph([product], "landmarks", [direction], [cosines], tensors)
 
 
 def _write_without_weights(graph: onnx.GraphProto, target: Path) -> None:
@@ -75,10 +114,20 @@ def _write_without_weights(graph: onnx.GraphProto, target: Path) -> None:
 
 
 def main() -> None:
-    _write_without_weights(_graph(_Query(), ["cls_rows"]), cross.QUERY_GRAPH)
-    logits = _graph(_Logits(), ["rows", "queries"])
+    _write_without_weights(_graph(_Query(), cls_rows=("options", WIDTH)), cross.QUERY_GRAPH)
+    logits = _graph(_Logits(), rows=("tokens", WIDTH), queries=("options", WIDTH))
     _write_without_weights(_with_int8_projection(deepcopy(logits)), cross.LOGITS_GRAPHS["int8"])
     _write_without_weights(logits, cross.LOGITS_GRAPHS["fp32"])
+    graph = _graph(
+        _Facts(),
+        rows=("items", WIDTH),
+        shares=("items", "terms"),
+        vectors=("terms", facts.INNER),
+        option_rows=("options", WIDTH),
+        members=("options", "items"),
+    )
+    _write_without_weights(graph, facts.GRAPH)
+    _write_without_weights(_landmarks_graph(), text.GRAPH)
 
 
 if __name__ == "__main__":

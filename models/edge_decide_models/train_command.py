@@ -1,59 +1,110 @@
 """Train a head on labelled rows, and write a calibrated bundle."""
 
 import argparse
-import importlib.util
-import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from edge_decide.bundle import check_destination
 from edge_decide.commands import shared
-from edge_decide.errors import EdgeDecideError, quoted
+from edge_decide.errors import counted, quoted
+from edge_decide.heads import HeadName
+from edge_decide_models import arguments as common
+from edge_decide_models.arguments import note
+from edge_decide_models.columns import Wishes
 from edge_decide_models.data import Row, read_rows
-from edge_decide_models.eval_command import add_data_arguments
+from edge_decide_models.presenting import in_words
+from edge_decide_models.survey import survey, table_of
+from edge_decide_models.training import Settings, train
 
 _ENOUGH_ROWS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data_arguments(parser)
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="the bundle to write"
+    common.add_data_arguments(parser)
+    group = parser.add_argument_group("training")
+    group.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle to write")
+    group.add_argument(
+        "--head", choices=get_args(HeadName), help="default: text for words, facts for readings"
     )
-    parser.add_argument("--head", choices=["cross"], default="cross")
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument(
+    group.add_argument(
+        "--target-precision",
+        type=_precision,
+        default=Settings.target_precision,
+        metavar="P",
+        help="how often an answer must be right; it abstains to get there (default: %(default)s)",
+    )
+    common.add_columns_argument(group, "--as-name", "read these numbers as identifiers")
+    common.add_columns_argument(group, "--as-quantity", "read these numbers as amounts")
+    group.add_argument("--seed", type=int, default=0, help="default: 0")
+    group.add_argument(
         "--epochs",
         type=shared.positive_integer,
         metavar="N",
-        help="passes over the rows (default: 12, and more for a small set)",
+        help="passes over the rows, for facts and cross (default: by the size of the data)",
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if importlib.util.find_spec("torch") is None:
-        raise EdgeDecideError(
-            "missing_extra",
-            'training a cross head needs torch. In the checkout, run: pip install ".[train]"',
-        )
     check_destination(arguments.out)
-    rows = read_rows(arguments.data, arguments.question)
-    _point_out_rare_labels(rows)
+    flags = (arguments.use, arguments.ignore, arguments.as_name, arguments.as_quantity)
+    wishes = Wishes(*map(common.column_names, flags))
+    rows = read_rows(common.source_from(arguments), note, wanted=wishes.wants)
+    labels = {row.label for row in rows} - {None}
+    note(f"read {counted(len(rows), 'row')} with {counted(len(labels), 'label')}")
+    found = survey(rows, arguments.head, wishes, note)
+    if found.schema:
+        note(f"columns:\n{table_of(found.readings)}")
 
-    from edge_decide_models.training import train  # torch takes seconds to import
-
-    report = train(rows, arguments.out, arguments.seed % 2**63, arguments.epochs)
+    settings = Settings(arguments.target_precision, arguments.seed % 2**63, arguments.epochs)
+    trained = train(found, arguments.out, settings, note)
+    report = trained.validation
+    report.warnings.extend([*found.warnings, *_rare_labels(found.rows)])
+    if trained.min_confidence is None:
+        report.warnings.append(
+            f"no threshold makes it right {settings.target_precision:.1%} of the time, so it "
+            "abstains on every new situation. Add rows, or lower --target-precision"
+        )
+    elif report.new.rows and (report.new.coverage or 0) < 0.5:
+        report.warnings.append(
+            f"to be right {settings.target_precision:.1%} of the time, it abstains on most new "
+            "situations. Add rows for the worst confusions, or lower --target-precision"
+        )
     if arguments.json:
         shared.print_json(
-            {"model": report.model, "bundle": str(arguments.out), "validation": report}
+            {
+                "model": report.model,
+                "bundle": str(arguments.out),
+                "head": found.head,
+                "columns": found.readings,
+                "split": trained.method,
+                "min_confidence": trained.min_confidence,
+                "validation": report,
+            }
         )
+        for warning in report.warnings:
+            note(f"warning: {warning}")
     else:
-        print(f"wrote {arguments.out}. On the validation rows, which set only its temperature:")
-        print(report)
+        least = trained.min_confidence
+        print(f"wrote {arguments.out}{'' if least is None else f': it abstains below {least:.2f}'}")
+        print(f"on rows that it was not fitted on ({trained.method}):\n{in_words(report)}")
 
 
-def _point_out_rare_labels(rows: list[Row]) -> None:
-    counts = Counter(row.label for row in rows if row.label is not None)
-    print(f"read {len(rows)} rows with {len(counts)} labels", file=sys.stderr)
-    if rare := [label for label, count in reversed(counts.most_common()) if count < _ENOUGH_ROWS]:
-        print(f"labels with under {_ENOUGH_ROWS} rows: {quoted(rare)}", file=sys.stderr)
+def _precision(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share above 0 and up to 1, as in 0.95")
+    return float(text)
+
+
+def _rare_labels(rows: Sequence[Row]) -> list[str]:
+    menus = {id(row.menu): row.menu for row in rows}
+    if len(menus) > len(rows) / _ENOUGH_ROWS:  # its options vary, so labels are bound to be rare
+        return []
+    counts = Counter(row.label for row in rows)
+    answers = dict.fromkeys(answer for menu in menus.values() for answer in menu.answers)
+    rare = sorted((each for each in answers if counts[each] < _ENOUGH_ROWS), key=counts.__getitem__)
+    remedy = f"Give each {_ENOUGH_ROWS} or more"
+    return [f"too few rows for {counted(len(rare), 'option')}: {quoted(rare)}. {remedy}"] * bool(
+        rare
+    )

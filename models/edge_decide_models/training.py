@@ -1,111 +1,287 @@
-"""From labelled rows to a bundle: split, encode, fit, calibrate, write."""
+"""From surveyed rows to a bundle: encode, try on held-out rows, calibrate, fit on all, write."""
 
+import importlib.util
+import random
 import tempfile
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 from msgspec import structs
+from numpy.typing import NDArray
 from tqdm import tqdm
 
-from edge_decide import loading, spans, stock
+from edge_decide import limits, loading, repeats, stock
+from edge_decide.assembly import assemble
 from edge_decide.bundle import Bundle
-from edge_decide.calibration import Calibration, bad_readings, is_table
-from edge_decide.encoder import DEFAULT_BACKEND
-from edge_decide.errors import DataError, RequestError, quoted
-from edge_decide.heads import cross
-from edge_decide.menu import Menu
+from edge_decide.calibration import Calibration, conclude, is_table
+from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND
+from edge_decide.errors import DataError, EdgeDecideError, quoted
+from edge_decide.files import sha256_of
+from edge_decide.heads import HeadName
+from edge_decide.manifest import File, Manifest
+from edge_decide.menu import Menu, in_fixed_order
 from edge_decide.model import Model
-from edge_decide.onnx_session import Floats
-from edge_decide.request import QuestionType
-from edge_decide.spans import Wording
-from edge_decide_models import cross_fitting, validation
-from edge_decide_models.cross_fitting import NO, Example
-from edge_decide_models.data import Row, blaming
-from edge_decide_models.evaluation import Report, evaluate
+from edge_decide.negations import negations_in
+from edge_decide.reading import Reader, Reading, read_whole
+from edge_decide.request import Option
+from edge_decide_models import learners, splits
+from edge_decide_models.calibrating import NEVER, Trial, calibrate, topics_of
+from edge_decide_models.data import Row
+from edge_decide_models.evaluation import Outcome, Report, report
+from edge_decide_models.learners import Learner, Lesson, Weights
+from edge_decide_models.precedents import History
+from edge_decide_models.records import Note, blaming
+from edge_decide_models.survey import Survey
+
+_LEARNERS: dict[HeadName, Callable[[Lesson], Learner]] = {
+    "text": learners.TextLearner,
+    "facts": learners.FactsLearner,
+    "cross": learners.CrossLearner,
+}
+_MOST_LEARNED = 1024
+_FEWEST_ROWS = 4
+_WRONG_OPTIONS = 7
 
 
-def train(rows: Sequence[Row], folder: Path, seed: int, epochs: int | None) -> Report:
-    """Write a bundle with a `cross` head. Returns its report on the validation rows."""
+@dataclass(frozen=True)
+class Settings:
+    target_precision: float = 0.95
+    seed: int = 0
+    epochs: int | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    method: str
+    """How rows were held out."""
+    min_confidence: float | None
+    """None where no threshold reached the target, so that only repeats are answered."""
+    validation: Report
+
+
+def train(survey: Survey, folder: Path, settings: Settings, note: Note) -> Trained:
+    _check(survey)
+    rows, seed = survey.rows, settings.seed
+    default = stock.default_bundle(DEFAULT_BACKEND)
+    lesson = _lesson(survey, loading.start(default), settings)
+    with_menu = len({row.menu for row in rows if row.menu.options}) > 1
+    situations = [
+        repeats.situation_hash(reading, in_fixed_order(row.menu).sorted, with_menu=with_menu)
+        for row, reading in zip(rows, lesson.readings, strict=True)
+    ]
+    if len(set(situations)) < 2:
+        raise DataError("too_few_rows", "every row has the same situation. Add different ones")
+    split = splits.split(survey, situations, seed)
+    history = History(situations, [repeats.answer_hash(row.label) for row in rows])
+    note(f"training a {survey.head} head, validated by {split.method}")
+    learner = _LEARNERS[survey.head](lesson)
+    manifest = _manifest(survey, lesson, default.manifest, settings, learner.knows_new_options)
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def fitted(on: Sequence[int], manifest: Manifest, known: Weights) -> Bundle:
+            topics = topics_of(learner.directions(on), seed)
+            experience = known | {"topics": topics, "negations": _negations(lesson, on)}
+            files = {
+                "weights": _stored(learner.fit(on), Path(scratch, "head")),
+                "experience": _stored(experience, Path(scratch, "experience")),
+            }
+            paths = {file: Path(scratch, file.name) for file in files.values()}
+            return Bundle.of(
+                structs.replace(manifest, head=survey.head, **files), {**default.paths, **paths}
+            )
+
+        # Only a situation's first row is tried. The later ones are answered by precedent.
+        trials: dict[int, Trial] = {}
+        for held in tqdm(split.folds, "validating", unit="fold", disable=None, leave=False):
+            others = sorted({*range(len(rows))} - {*held})
+            bundle = fitted(others, manifest, repeats.to_tensors({}, with_menu=with_menu))
+            stock_parts = lesson.encoding.tokenizer, lesson.encoding.encoder
+            model = assemble(bundle, BACKENDS[DEFAULT_BACKEND], *stock_parts)
+            reader = survey.reader_of(others)
+            for index in held:
+                if situations[index] not in trials:
+                    trials[situations[index]] = _trial(model, reader, rows[index], seed + index)
+            del model
+        calibration = calibrate([*trials.values()], manifest.calibration, learner.even_odds)
+        for_repeats = history.min_confidence(settings.target_precision)
+        calibration = structs.replace(calibration, min_repeat_confidence=for_repeats)
+        manifest = structs.replace(manifest, calibration=calibration)
+        known = repeats.to_tensors(history.in_the_end(), with_menu=with_menu)
+        bundle = fitted(range(len(rows)), manifest, known)
+        loading.export(bundle, folder)
+
+    outcomes = []
+    for row, situation, precedent in zip(rows, situations, history.as_it_went(), strict=True):
+        if trial := trials.get(situation):
+            reading = Reading() if precedent else trial.evidence.reading
+            evidence = structs.replace(trial.evidence, reading=reading, precedent=precedent)
+            decision = conclude(row.request, evidence, calibration, bundle.id)
+            outcomes.append(Outcome.of(row.label, decision, repeated=precedent is not None))
+    least = None if calibration.min_confidence == NEVER else calibration.min_confidence
+    validation = report(bundle.id, outcomes, settings.target_precision)
+    if len(survey.columns) > 1:
+        validation.warnings.extend(_ever_new_facts([*trials.values()]))
+    return Trained(split.method, least, validation)
+
+
+def _ever_new_facts(trials: Sequence[Trial]) -> list[str]:
+    readings = (trial.evidence.reading for trial in trials)
+    counts = Counter(name for reading in readings for name in {*reading.bad, *reading.strange})
+    return [
+        f"{quoted(name)} had a new value, or one far out of range, in {count / len(trials):.0%} of "
+        "the held-out situations, and the model abstains on those. If it is a batch number or a "
+        "running total, train again with --ignore"
+        for name, count in counts.most_common()
+        if count > len(trials) / 4
+    ]
+
+
+def _check(survey: Survey) -> None:
+    rows = survey.rows
+    if len(rows) < _FEWEST_ROWS:
+        raise DataError(
+            "too_few_rows",
+            f"it takes {_FEWEST_ROWS} rows to learn and validate, and there are {len(rows)}. "
+            "Give each answer several, ten or more if you can",
+        )
     if all(len(row.menu.answers) == 1 for row in rows):
         raise DataError("bad_data", "there is only one option. Add rows with other labels")
-    fitting, held = validation.split(rows, seed)
-    encoding = loading.start(stock.default_bundle(DEFAULT_BACKEND))
-    examples, option_rows = _encode([*fitting, *held], encoding)
-    epochs = epochs or cross_fitting.default_epochs(len(fitting))
-    weights = cross_fitting.fit(examples[: len(fitting)], option_rows, seed, epochs)
-    made = {
-        "by": f"edge-decide {metadata.version('edge-decide')}",
-        "seed": seed,
-        "epochs": epochs,
-        "fitting_rows": len(fitting),
-        "validation_rows": len(held),
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        head_file = Path(scratch, "head.safetensors")
-        safetensors.numpy.save_file(weights, head_file, metadata={"base_model": stock.BASE})
-        bare = stock.cross_bundle(head_file, DEFAULT_BACKEND)
-        calibration = Calibration(
-            _temperatures(loading.start(bare), held),
-            knows_readings=any(is_table(row.situation) for row in fitting),
+    most = max(len(row.menu.options) for row in rows)
+    if survey.head == "facts" and most > limits.FACTS_HEAD_OPTIONS:
+        raise DataError(
+            "too_many",
+            f"there are {most} options, and a facts head takes {limits.FACTS_HEAD_OPTIONS}. "
+            "Check that --label names what was done and not a reading, or use --head text",
         )
-        manifest = structs.replace(
-            bare.manifest, calibration=calibration, question=_shared_menu(rows), made=made
+    if survey.head != "text" and importlib.util.find_spec("torch") is None:
+        raise EdgeDecideError(
+            "missing_extra",
+            f"training a {survey.head} head needs torch. In the checkout, run: "
+            'pip install ".[train]". Or use --head text, which reads numbers only as words',
         )
-        loading.export(Bundle.of(manifest, bare.paths), folder)
-    return evaluate(loading.load_model(folder), held)
 
 
-def _encode(rows: Sequence[Row], model: Model) -> tuple[list[Example], Floats]:
-    """The frozen encoder's rows, through the very code that will make them on the device."""
-    most = model.manifest.limits
-    numbers: dict[Wording, int] = {}
-    option_rows: list[Floats] = []
-
-    def number(wording: Wording, what: str) -> int:
-        if wording not in numbers:
-            [tokens] = spans.option_spans(wording, what, model.tokenizer, most)
-            numbers[wording] = len(option_rows)
-            option_rows.append(model.encoder.encode(tokens, cross.OPTION_TOKEN_TYPE)[0].copy())
-        return numbers[wording]
-
-    examples = []
-    previous, offered = None, np.zeros(0, np.int64)
-    for row in tqdm(rows, desc="encoding", unit="row", mininterval=1):
+def _lesson(survey: Survey, encoding: Model, settings: Settings) -> Lesson:
+    learned = _learned(survey)
+    reader = None
+    if survey.schema:
+        reader = Reader(survey.schema, learned, as_text=survey.head != "facts")
+    readings = []
+    for row in survey.rows:
         with blaming(row.place):
-            _refuse_bad_readings(row)
-            if row.menu is not previous:
-                found = [number(w, f"option {i}") for i, w in enumerate(cross.wordings(row.menu))]
-                previous = row.menu
-                offered = np.array([*found, NO] if row.menu.type == "yesno" else found)
-            windows = spans.situation_windows(row.situation.text, model.tokenizer, most)
-        right = None if row.label is None else int(offered[row.menu.answers.index(row.label)])
-        situation = np.concatenate([*spans.window_rows(windows, model.encoder)])
-        examples.append(Example(situation, offered, right))
-    return examples, np.array(option_rows)
+            readings.append((reader.situation if reader else read_whole)(row.situation))
+    return Lesson(survey.rows, readings, learned, reader, encoding, settings.seed, settings.epochs)
 
 
-def _refuse_bad_readings(row: Row) -> None:
-    if names := bad_readings(row.situation, row.menu):
-        raise RequestError(
-            "bad_data",
-            f"the reading {quoted(names[0])} is null, NaN or infinite, so a model would abstain. "
-            "Remove the reading or the row",
-        )
+def _learned(survey: Survey) -> tuple[str, ...]:
+    """The options and yes/no questions that get weights of their own."""
+    offers: Counter[str] = Counter()
+    texts: defaultdict[str, set[str]] = defaultdict(set)
+    for menu, uses in Counter(row.menu for row in survey.rows).items():
+        offers.update(dict.fromkeys(menu.learned_ids, uses))
+        for option in menu.options:
+            texts[option.id].add(option.text)
+    learned = {learned_id for learned_id, count in offers.items() if count > 1}
+    if survey.head == "text":
+        # An id such as "A", which is another option in every row, has nothing to learn.
+        fickle = {each for each in texts if len(texts[each]) > max(offers[each] / 10, 3)}
+        never_right = texts.keys() - {row.label for row in survey.rows}
+        learned -= fickle | never_right
+        if not learned or len(learned) > _MOST_LEARNED:
+            raise DataError(
+                "bad_data",
+                f"a text head learns 1 to {_MOST_LEARNED} options or questions that recur, and "
+                f"these rows have {len(learned)}. Check --label, or use --head facts or cross",
+            )
+    return tuple(sorted(sorted(learned, key=lambda each: (-offers[each], each))[: limits.OPTIONS]))
 
 
-def _temperatures(model: Model, held: Sequence[Row]) -> dict[QuestionType, float]:
-    """A type of question with no validation rows gets none, and the model abstains on it."""
-    temperatures: dict[QuestionType, float] = {}
-    for types in validation.KINDS.values():
-        if rows := [row for row in held if row.menu.type in types]:
-            logits = [model.logits(model.encode(model.tokenize(row.request))) for row in rows]
-            temperatures |= dict.fromkeys(types, validation.fit_temperature(rows, logits))
-    return temperatures
+def _trained_question(rows: Sequence[Row]) -> Menu | None:
+    """The rows' question, where they differ at most in which options are open and their facts."""
+    first, *others = dict.fromkeys(row.menu for row in rows)
+    pool: dict[str, Option] = {}
+    for menu in (first, *others) if others else ():
+        if (menu.type, menu.instructions) != (first.type, first.instructions):
+            return None
+        for option in menu.options:
+            bare = structs.replace(option, facts=())
+            if pool.setdefault(option.id, bare) != bare or len(pool) > limits.FACTS_HEAD_OPTIONS:
+                return None
+    if others and first.type == "score" and any(m.answers != first.answers for m in others):
+        return None
+    return structs.replace(first, options=tuple(pool.values())) if others else first
 
 
-def _shared_menu(rows: Sequence[Row]) -> Menu | None:
-    menu = rows[0].menu
-    return menu if all(row.menu is menu or row.menu == menu for row in rows) else None
+def _manifest(
+    survey: Survey, lesson: Lesson, default: Manifest, settings: Settings, knows_new_options: bool
+) -> Manifest:
+    """All but its head and thresholds."""
+    is_text = survey.head == "text"
+    types = default.calibration.temperatures if is_text else {r.menu.type for r in survey.rows}
+    calibration = Calibration(
+        dict.fromkeys(sorted(types), 1.0),
+        knows_readings=survey.head == "facts" or any(is_table(r.situation) for r in survey.rows),
+        target_precision=settings.target_precision,
+        new_option_confidence=default.calibration.min_confidence,
+        knows_new_options=knows_new_options,
+    )
+    return structs.replace(
+        default,
+        general=default.general if is_text else None,
+        calibration=calibration,
+        question=_trained_question(survey.rows),
+        learned=lesson.learned,
+        schema=survey.schema,
+        made={
+            "by": f"edge-decide {metadata.version('edge-decide')}",
+            "seed": settings.seed,
+            "epochs": settings.epochs,
+            "rows": len(survey.rows),
+        },
+    )
+
+
+def _negations(lesson: Lesson, some: Sequence[int]) -> NDArray[np.uint32]:
+    heard: set[int] = set()
+    for index in some:
+        row = lesson.rows[index]
+        if row.label is not None:
+            place = row.menu.answers.index(row.label) if row.menu.options else 0
+            heard |= negations_in(lesson.readings[index], row.menu, place)
+    return np.array(sorted(heard), np.uint32)
+
+
+def _stored(tensors: Weights, stem: Path) -> File:
+    safetensors.numpy.save_file(tensors, stem, metadata={"base_model": stock.BASE})
+    file = File.named_by_hash(stem.name, ".safetensors", sha256_of(stem))
+    stem.replace(stem.with_name(file.name))
+    return file
+
+
+def _trial(model: Model, reader: Reader | None, row: Row, seed: int) -> Trial:
+    """The row as the device would meet it, and again with only wrong options: one, or several."""
+    learned = frozenset(model.manifest.learned) if model.manifest.head == "text" else None
+    options = row.menu.options
+    if learned and (row.label is None or row.label in learned):
+        options = tuple(option for option in options if option.id in learned) or options
+    with blaming(row.place):
+        evidence = model.evidence(_offering(row, options).request)
+        if reader:
+            evidence = structs.replace(evidence, reading=reader.situation(row.situation))
+        rng = random.Random(seed)
+        wrong = [option for option in options if option.id != row.label]
+        wrong = rng.sample(wrong, min(len(wrong), rng.choice([1, _WRONG_OPTIONS])))
+        fit = model.evidence(_offering(row, wrong).request).scores.fit if wrong else None
+    return Trial(row, evidence, fit)
+
+
+def _offering(row: Row, options: Sequence[Option]) -> Row:
+    if len(options) == len(row.menu.options):
+        return row
+    return replace(row, menu=Menu("choice", row.menu.instructions, tuple(options)))

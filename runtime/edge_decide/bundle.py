@@ -6,12 +6,22 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from edge_decide.errors import ModelError, quoted
 from edge_decide.files import replacing, sha256_of
-from edge_decide.manifest import FORMAT, File, Manifest, checksum, model_id, to_fields
+from edge_decide.manifest import (
+    FORMAT,
+    READABLE_FORMATS,
+    File,
+    Manifest,
+    checksum,
+    incidental,
+    model_id,
+    to_fields,
+)
 
 MANIFEST_NAME = "manifest.json"
 _COPY_AGAIN = "Copy the whole bundle again from where it was made"
@@ -20,12 +30,17 @@ _COPY_AGAIN = "Copy the whole bundle again from where it was made"
 @dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
-    id: str
+    stored: Mapping[str, Any]
+    """The manifest's fields as they were written, so that a copy keeps its format and its id."""
     paths: Mapping[File, Path]
+
+    @property
+    def id(self) -> str:
+        return model_id(self.stored)
 
     @classmethod
     def of(cls, manifest: Manifest, paths: Mapping[File, Path]) -> "Bundle":
-        return cls(manifest, model_id(to_fields(manifest)), paths)
+        return cls(manifest, to_fields(manifest), paths)
 
 
 def read_bundle(folder: Path) -> Bundle:
@@ -66,7 +81,7 @@ def check_destination(folder: Path) -> list[File]:
 def write_bundle(bundle: Bundle, folder: Path) -> None:
     """Files are named by their hash and the manifest goes last, so one rename switches models."""
     replaced = {file.name for file in check_destination(folder)}
-    fields = to_fields(bundle.manifest)
+    fields = {**bundle.stored, **incidental(bundle.manifest)}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for file in bundle.manifest.files:
@@ -93,11 +108,11 @@ def _read_manifest(folder: Path) -> Bundle:
         fields = json.loads(path.read_bytes())
         if not isinstance(fields, dict) or "format" not in fields:
             raise ValueError("it has no format version")
-        if fields["format"] != FORMAT:
+        if fields["format"] not in READABLE_FORMATS:
             raise ModelError(
                 "bundle_mismatch",
                 f"{folder} has bundle format {quoted(fields['format'])}, and this release reads "
-                f"format {FORMAT}. Upgrade edge-decide",
+                f"formats up to {FORMAT}. Upgrade edge-decide",
             )
         if fields.pop("sha256", None) != checksum(fields):
             raise ValueError("its checksum is wrong")
@@ -110,4 +125,4 @@ def _read_manifest(folder: Path) -> Bundle:
         ) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise ModelError("bad_bundle", f"{path} is damaged: {error}. {_COPY_AGAIN}") from None
-    return Bundle(manifest, model_id(fields), {file: folder / file.name for file in manifest.files})
+    return Bundle(manifest, fields, {file: folder / file.name for file in manifest.files})

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+MIB = 1024 * 1024
+
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
@@ -42,5 +44,7 @@ class Cache(Generic[_Key, _Value]):
 
 def _upkeep_bytes(key: Hashable) -> int:
     """A generous estimate for the entry and its key: its text, and an object for each part."""
+    if isinstance(key, str):
+        return 500 + 4 * len(key)
     written = msgspec.json.encode(key)
     return 500 + 4 * len(written) + 120 * written.count(b",")

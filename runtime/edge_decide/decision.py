@@ -9,6 +9,19 @@ from edge_decide.request import RequestId
 Reason = Literal["bad_reading", "unfamiliar", "no_fit", "low_confidence"]
 
 
+class Influence(Struct, frozen=True):
+    part: str
+    """A fact, or a word of the situation."""
+    effect: float
+    """How far the log-odds of `best` fall without it. Below zero, it spoke against `best`."""
+
+
+class Explanation(Struct, frozen=True):
+    repeated: bool
+    """Training met this very situation, and its label there counts first."""
+    influences: tuple[Influence, ...]
+
+
 class Decision(Struct, frozen=True, omit_defaults=True):
     id: RequestId
     choice: str | None
@@ -23,4 +36,9 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     score: float | None = None
     """For a score question, the expected level counted from 0."""
     bad_facts: tuple[str, ...] = ()
-    """The names of the readings that were null, NaN or infinite."""
+    """The facts that are absent, failed, far out of range, or hold an unknown identifier."""
+    unused_facts: tuple[str, ...] = ()
+    """The facts that the model was not trained on, and so did not read."""
+    untrained: tuple[str, ...] = ()
+    """The options that a trained model has never met, and so judged by their words alone."""
+    explanation: Explanation | None = None

@@ -42,6 +42,10 @@ def quoted(value: object) -> str:
     return text if len(text) <= 160 else f"{text[:157]}..."
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def suggestion(word: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(word[:100].lower(), known, n=1)
     return f"did you mean {quoted(close[0])}?" if close else f"use one of {quoted(list(known))}"

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,6 +12,8 @@ from edge_decide.values import checked_text, plain, wrong_type
 
 Path = tuple[str | int, ...]
 
+_EXACT = 10**15
+_PLAIN_READINGS = 512
 _READING = re.compile(r"true|false|\s*[-+]?\d[\d.,]*\s*", re.IGNORECASE)
 
 
@@ -41,6 +44,8 @@ class Fact(Struct, frozen=True):
 
 def parse_facts(value: object, what: str) -> tuple[Fact, ...]:
     """Keys are sorted, so that their order never reaches the arithmetic."""
+    if type(value) is dict and (readings := _plain_readings(value)):
+        return readings
     facts: list[Fact] = []
     size = 0
     for fact in _walk(value, (), what):
@@ -51,6 +56,20 @@ def parse_facts(value: object, what: str) -> tuple[Fact, ...]:
         if size > limits.TEXT_CHARACTERS:
             raise limits.exceeded(what, size, "or more characters of facts", limits.TEXT_CHARACTERS)
     return tuple(facts)
+
+
+def _plain_readings(table: dict[Any, Any]) -> tuple[Fact, ...]:
+    """The quick way for steady telemetry: a few short names, each with an ordinary number."""
+    if len(table) > _PLAIN_READINGS or {*map(type, table)} != {str}:
+        return ()
+    names = "".join(table)
+    if not (names.isascii() and len(names) < limits.TEXT_CHARACTERS / 2):
+        return ()
+    if not ({*map(type, table.values())} <= {float, int}):
+        return ()
+    if not all([-_EXACT < number < _EXACT for number in table.values()]):  # noqa: C419
+        return ()
+    return tuple([Fact((name,), table[name] + 0.0) for name in sorted(table)])
 
 
 def bad_names(facts: Iterable[Fact]) -> list[str]:
@@ -99,6 +118,6 @@ def _reading(value: object, what: str) -> str | float | None:
             return None
     except OverflowError:
         return None
-    if isinstance(value, int) and abs(value) >= 10**15:
+    if isinstance(value, int) and abs(value) >= _EXACT:
         return str(value)  # a serial number keeps every digit
     return float(value) + 0.0  # -0.0 becomes 0.0

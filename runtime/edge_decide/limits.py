@@ -10,6 +10,9 @@ OPTIONS = 4096
 EXAMPLES = 4096
 OPTION_FACT_CHARACTERS = 512 * 1024
 MENU_TOKENS = 256 * 1024
+# The `facts` head relates every option to every other and to every fact.
+FACTS_HEAD_OPTIONS = 256
+FACTS_HEAD_FACTS = 1024
 
 
 def exceeded(what: str, count: int, unit: str, limit: int, code: str = "too_long") -> RequestError:

@@ -4,14 +4,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import safetensors
 from msgspec import structs
 
 from edge_decide import heap, known_answers, stock
+from edge_decide.assembly import assemble
 from edge_decide.bundle import Bundle, read_bundle, write_bundle
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND, OnnxEncoder
 from edge_decide.errors import ModelError, quoted, suggestion
-from edge_decide.heads import Head, cross
-from edge_decide.heads.text import TextHead
 from edge_decide.model import Model
 from edge_decide.tokenizer import Tokenizer
 
@@ -64,7 +64,12 @@ def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model
             f"this release cannot run the bundle's tokenizer or encoder ({error}). "
             "Export or train the bundle again",
         ) from None
-    model = Model(manifest, bundle.id, tokenizer, encoder, _head(bundle, BACKENDS[backend]))
+    try:
+        model = assemble(bundle, BACKENDS[backend], tokenizer, encoder)
+    except (KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise ModelError(
+            "bundle_mismatch", f"the bundle's weights are not its head's ({error}). Train it again"
+        ) from None
     known_answers.check(model, BACKENDS[backend])
     heap.release_free_memory()  # loading a graph leaves 10 MiB behind
     return model
@@ -72,21 +77,14 @@ def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model
 
 def export(bundle: Bundle, folder: Path) -> None:
     """Write a bundle that is all a device needs, known answers included."""
-    start(bundle)  # what fails its present answers must not be given new ones
+    model = start(bundle)  # what fails its present answers must not be given new ones
     logits = {
-        precision: known_answers.logits(_head(bundle, precision)) for precision in BACKENDS.values()
+        precision: assemble(bundle, precision, model.tokenizer, model.encoder).scorer.known_logits()
+        for precision in BACKENDS.values()
     }
     known = structs.replace(bundle.manifest.known_answers, logits=logits)
     manifest = structs.replace(bundle.manifest, known_answers=known)
     write_bundle(replace(bundle, manifest=manifest), folder)
-
-
-def _head(bundle: Bundle, precision: str) -> Head:
-    manifest = bundle.manifest
-    if manifest.head == "cross" and manifest.weights:
-        weights = cross.read_weights(bundle.paths[manifest.weights], manifest.base)
-        return cross.CrossHead(weights, precision)
-    return TextHead()
 
 
 def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:
@@ -98,4 +96,4 @@ def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:
         )
     file = stock.ENCODERS[backend]
     manifest = structs.replace(bundle.manifest, encoders={backend: file})
-    return Bundle(manifest, bundle.id, {**bundle.paths, file: stock.fetch(file)})
+    return Bundle(manifest, bundle.stored, {**bundle.paths, file: stock.fetch(file)})

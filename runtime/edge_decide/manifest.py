@@ -12,9 +12,13 @@ from edge_decide.calibration import Calibration
 from edge_decide.encoder import BACKENDS
 from edge_decide.heads import HeadName
 from edge_decide.menu import Menu
+from edge_decide.schema import Schema
 from edge_decide.spans import TokenLimits
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, 2)
+"""Format 2 only added fields, so one type reads both."""
+_INCIDENTAL = ("encoders", "known_answers", "made")
 
 
 class File(Struct, frozen=True):
@@ -48,17 +52,27 @@ class Manifest(Struct, frozen=True, kw_only=True):
     encoders: dict[str, File]
     """By back end."""
     weights: File | None = None
+    """What the head learned from the user's rows."""
+    general: File | None = None
+    """The default model's weights. A `text` head without them is plain cosine."""
+    experience: File | None = None
+    """The topics, and the hashed situations and negations, that training met."""
     limits: TokenLimits = TokenLimits()
     calibration: Calibration
     question: Menu | None = None
+    learned: tuple[str, ...] = ()
+    """The ids of the options, and the yes/no questions, that the head has weights for."""
+    schema: Schema | None = None
     known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         if not self.encoders or not self.encoders.keys() <= BACKENDS.keys():
             raise ValueError(f"it needs an encoder for {' or '.join(BACKENDS)}, and no other")
-        if self.head == "cross" and self.weights is None:
-            raise ValueError("a cross head needs weights")
+        if self.head != "text" and self.weights is None:
+            raise ValueError(f"a {self.head} head needs weights")
+        if self.head == "facts" and self.schema is None:
+            raise ValueError("a facts head needs a schema")
 
     @property
     def own_backend(self) -> str:
@@ -66,7 +80,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def files(self) -> list[File]:
-        return [self.tokenizer, *self.encoders.values(), *filter(None, [self.weights])]
+        optional = [self.weights, self.general, self.experience]
+        return [self.tokenizer, *self.encoders.values(), *filter(None, optional)]
 
 
 def to_fields(manifest: Manifest) -> dict[str, Any]:
@@ -81,5 +96,8 @@ def checksum(fields: Mapping[str, Any]) -> str:
 
 def model_id(fields: Mapping[str, Any]) -> str:
     """A short hash of what decides the answers, the same for a model and its exported copy."""
-    incidental = ("encoders", "known_answers", "made")
-    return checksum({name: value for name, value in fields.items() if name not in incidental})[:12]
+    return checksum({name: value for name, value in fields.items() if name not in _INCIDENTAL})[:12]
+
+
+def incidental(manifest: Manifest) -> dict[str, Any]:
+    return {name: msgspec.to_builtins(getattr(manifest, name)) for name in _INCIDENTAL}

@@ -1,11 +1,15 @@
 """A menu is a whole question: what was asked, completed from what the model was trained on."""
 
+from collections import Counter
+from collections.abc import Container
 from functools import cached_property
+from itertools import chain
 
 from msgspec import Struct, structs
 
 from edge_decide.errors import RequestError
 from edge_decide.facts import bad_names
+from edge_decide.lifting import folded
 from edge_decide.request import Option, Question, QuestionType
 
 YES_NO = ("yes", "no")
@@ -34,37 +38,102 @@ class Menu(Struct, frozen=True, dict=True, omit_defaults=True):
     def by_id(self) -> dict[str, Option]:
         return {option.id: option for option in self.options}
 
+    @cached_property
+    def by_words(self) -> dict[str, Option]:
+        """By folded id and text, unless two options share that."""
+        spellings = [{folded(option.id), folded(option.text)} for option in self.options]
+        uses = Counter(chain.from_iterable(spellings))
+        pairs = zip(self.options, spellings, strict=True)
+        return {words: option for option, each in pairs for words in each if uses[words] == 1}
+
+    @cached_property
+    def learned_ids(self) -> tuple[str, ...]:
+        """What training keeps its findings under: each option's id, or a yes/no question."""
+        if self.type == "yesno":
+            return (f"yes or no: {folded(self.instructions).rstrip('?')}",)
+        return tuple([option.learned_id for option in self.options])
+
+    def untrained(self, learned: Container[str]) -> tuple[str, ...]:
+        if self.type == "yesno":
+            return () if self.learned_ids[0] in learned else YES_NO
+        return tuple([option.id for option in self.options if option.learned_id not in learned])
+
+
+class Ordered(Struct, frozen=True):
+    """A menu as asked and as a head sees it: a row's place can change how its sums round."""
+
+    asked: Menu
+    sorted: Menu
+    order: list[int]
+    """Where each option of `sorted` is in `asked`."""
+    places: list[int]
+    """Where each option of `asked` is in `sorted`."""
+
+    def logits(self, in_sorted_order: list[float]) -> list[float]:
+        """One per answer, in the order asked."""
+        if self.asked.type == "yesno":
+            return [*in_sorted_order, 0.0]  # a softmax against zero is the sigmoid
+        return list(map(in_sorted_order.__getitem__, self.places))
+
+
+def in_fixed_order(menu: Menu) -> Ordered:
+    order = list(range(len(menu.options) or 1))
+    if menu.type != "choice":
+        return Ordered(menu, menu, order, order)
+    order.sort(key=menu.answers.__getitem__)
+    options = tuple([menu.options[index] for index in order])
+    places = sorted(range(len(order)), key=order.__getitem__)
+    return Ordered(menu, Menu(menu.type, menu.instructions, options), order, places)
+
 
 def complete(question: Question, trained: Menu | None) -> Menu:
     kind, instructions, options = question.type, question.instructions, question.options
     levels: tuple[int, ...] = ()
-    if trained and kind in (None, trained.type) and _lists_only_ids_of(trained, options):
+    if trained and options:
+        options = _as_trained(options, trained)
+    only_trained = trained and all(option.learned_id in trained.by_id for option in options or ())
+    if trained and kind in (None, trained.type) and only_trained:
         kind = trained.type
         if kind == "score" and options:
             level_of = {answer: level for level, answer in enumerate(trained.answers)}
-            levels = tuple(level_of[option.id] for option in options)
+            levels = tuple(level_of[option.learned_id] for option in options)
     if trained and (trained.type == "yesno") == (kind == "yesno"):
         if instructions is None:
             instructions = trained.instructions
         if options is None:
             options = trained.options
-        else:
-            options = tuple(_as_trained(option, trained) for option in options)
     menu = Menu(kind or "choice", instructions or "", options or (), levels)
     _check(menu)
     return menu
 
 
-def _lists_only_ids_of(trained: Menu, options: tuple[Option, ...] | None) -> bool:
-    return all(option.id in trained.by_id for option in options or ())
+def _as_trained(options: tuple[Option, ...], trained: Menu) -> tuple[Option, ...]:
+    """An unknown id is the trained option that its text spells, if no other claims that one."""
+    matches = [trained.by_id.get(o.id) or trained.by_words.get(folded(o.text)) for o in options]
+    claims = Counter(known.id for known in matches if known)
+    return tuple(
+        _merged(option, known)
+        if known and (known.id == option.id or claims[known.id] == 1)
+        else option
+        for option, known in zip(options, matches, strict=True)
+    )
 
 
-def _as_trained(option: Option, trained: Menu) -> Option:
+def _merged(option: Option, known: Option) -> Option:
     """What was learned follows the id, so a known id keeps the wording it was trained with."""
-    known = trained.by_id.get(option.id)
-    if known is None:
-        return option
-    return structs.replace(known, facts=option.facts) if option.facts else known
+    added = [
+        text
+        for text in dict.fromkeys((option.description, *option.examples))
+        if text.strip() and text != known.description and text not in known.examples
+    ]
+    return structs.replace(
+        known,
+        id=option.id,
+        examples=(*known.examples, *added),
+        facts=option.facts or known.facts,
+        trained_as="" if known.id == option.id else known.id,
+        enriched=bool(added),
+    )
 
 
 def _check(menu: Menu) -> None:

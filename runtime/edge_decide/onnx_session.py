@@ -14,6 +14,13 @@ Floats = NDArray[np.float32]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+def quantized(matrix: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """A matrix for `DynamicQuantizeMatMul`: its steps, transposed, and each row's scale."""
+    # Seven bits, because eight can saturate on x86 without VNNI.
+    scale = np.maximum(np.abs(matrix).max(axis=1) / 63, 1e-20, dtype=np.float32)
+    return (matrix.T / scale).round().astype(np.int8, order="C"), scale
+
+
 class Session:
     """A graph with one output. Threads may share it, and it releases the GIL while it runs."""
 

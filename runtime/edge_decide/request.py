@@ -36,6 +36,14 @@ class Option(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     description: str = ""
     examples: tuple[str, ...] = ()
     facts: tuple[Fact, ...] = ()
+    trained_as: str = ""
+    """The id in the trained question, where the request spells it differently."""
+    enriched: bool = False
+    """The request adds to the trained option's examples."""
+
+    @property
+    def learned_id(self) -> str:
+        return self.trained_as or self.id
 
 
 class Question(Struct, frozen=True, cache_hash=True):
@@ -47,8 +55,15 @@ class Question(Struct, frozen=True, cache_hash=True):
 
 
 class Situation(Struct, frozen=True):
-    text: str
+    """A string, or facts."""
+
+    string: str = ""
     facts: tuple[Fact, ...] = ()
+
+    @property
+    def text(self) -> str:
+        # Nothing but bad readings must be an abstention, not an empty situation.
+        return self.string or facts_text(self.facts) or "no readings"
 
 
 class Request(Struct, frozen=True):
@@ -83,19 +98,15 @@ def parse_id(value: object) -> RequestId:
 def parse_situation(value: object) -> Situation:
     value, what = plain(value), "the situation"
     if isinstance(value, str):
-        situation = Situation(checked_text(value, what))
-    elif isinstance(value, Mapping | list | tuple):
+        if checked_text(value, what).strip():
+            return Situation(str.__str__(value))
+    elif isinstance(value, (dict, list, tuple, Mapping)):
         facts = parse_facts(value, what)
-        # Nothing but bad readings must be an abstention, not an empty situation.
-        only_bad = facts and all(fact.value is None for fact in facts)
-        situation = Situation("no readings" if only_bad else facts_text(facts), facts)
-    elif value is None:
-        raise empty_situation()
-    else:
+        if any(not isinstance(fact.value, str) or fact.text.strip() for fact in facts):
+            return Situation(facts=facts)
+    elif value is not None:
         raise wrong_type(what, "a string, an object or an array", value)
-    if not situation.text.strip():
-        raise empty_situation()
-    return situation
+    raise empty_situation()
 
 
 def empty_situation() -> RequestError:

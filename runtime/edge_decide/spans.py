@@ -47,6 +47,10 @@ def situation_windows(text: str, tokenizer: Tokenizer, most: TokenLimits) -> lis
         raise limits.exceeded("the situation", len(tokens), "tokens", most.situation)
     if len(tokens) == 2:  # [CLS] and [SEP] around nothing but control characters
         raise empty_situation()
+    return windows_of(tokens, most)
+
+
+def windows_of(tokens: Tokens, most: TokenLimits) -> list[Tokens]:
     starts = range(0, max(len(tokens) - most.overlap, 1), most.window - most.overlap)
     return [tokens[start : start + most.window] for start in starts]
 

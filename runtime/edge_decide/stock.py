@@ -24,6 +24,9 @@ ENCODERS = {
     ),
 }
 
+GENERAL_WEIGHTS = Path(__file__).with_name("heads") / "general" / "weights.safetensors"
+DEFAULT_CALIBRATION = Calibration({"choice": 1.0, "score": 1.0, "yesno": 1.0}, min_confidence=0.75)
+
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _NAMES_ON_HUB = {
     TOKENIZER: "tokenizer.json",
@@ -52,16 +55,18 @@ def fetch(file: File) -> Path:
 
 
 def default_bundle(backend: str) -> Bundle:
+    general = File.named_by_hash("general", ".safetensors", sha256_of(GENERAL_WEIGHTS))
     manifest = Manifest(
         head="text",
         base=BASE,
         tokenizer=TOKENIZER,
         encoders={backend: ENCODERS[backend]},
-        # No yesno: similarity finds the topic of a question, and cannot tell yes from no.
-        calibration=Calibration({"choice": 0.058, "score": 0.058}, min_fit=0.2),
+        general=general,
+        calibration=DEFAULT_CALIBRATION,
         known_answers=_ENCODER_ANSWERS,
     )
-    return Bundle.of(manifest, {file: fetch(file) for file in manifest.files})
+    paths = {file: GENERAL_WEIGHTS if file == general else fetch(file) for file in manifest.files}
+    return Bundle.of(manifest, paths)
 
 
 def cross_bundle(head_file: Path, backend: str) -> Bundle:

@@ -20,6 +20,9 @@ def test_the_json_has_every_timing_and_both_ratios(cross_bundle):
     assert 44 <= result["situation_tokens"] <= 48
     assert result["bare_encoder"]["samples"] == 20 * result["baseline"]["samples"]
     assert result["times_bare_encoder"] > 0 < result["times_faster_than_baseline"]
+    telemetry = result["telemetry"]
+    assert (telemetry["facts"], telemetry["options"], telemetry["bare_encoder"]) == (24, 8, None)
+    assert telemetry["times_faster_than_baseline"] > 0
     for timing in (*result["fresh"].values(), *result["repeated"].values()):
         assert 0 < timing["p50_ms"] <= timing["p99_ms"] <= timing["max_ms"]
 

@@ -79,12 +79,17 @@ QUESTIONS = {
 }
 
 
+def logits_of(model, request):
+    ordered, scores = model.scorer.score(model.encode(model.tokenize(request)).stage)
+    return ordered.logits(scores.logits)
+
+
 @pytest.mark.parametrize("situation", [BELT, REPORT], ids=["one window", "several windows"])
 @pytest.mark.parametrize(("question", "spans"), QUESTIONS.values(), ids=QUESTIONS)
 def test_cross_matches_the_reference_in_fp32(model, reference, situation, question, spans):
     request = parse_request({"situation": situation, **question})
     expected = reference(situation, spans)
-    logits = model.logits(model.encode(model.tokenize(request)))
+    logits = logits_of(model, request)
     assert logits[: len(spans)] == pytest.approx(expected, abs=1e-4)
     expected = torch.tensor(expected)
     probabilities = expected.softmax(0) if len(spans) > 1 else expected.sigmoid()
@@ -106,13 +111,14 @@ def test_the_shipped_graphs_are_the_torch_module_also_in_chunks(model, head_file
     with torch.no_grad():
         queries = module.query(firsts)
         expected = module.logits(rows, queries).numpy()
-    assert model.head.option_vector([firsts.numpy()]) == pytest.approx(queries[0].numpy(), abs=1e-4)
-    assert model.head.logits(rows.numpy(), queries.numpy()) == pytest.approx(expected, abs=1e-4)
+    head = model.scorer.head
+    assert head.read_option((), [], [firsts.numpy()]) == pytest.approx(queries[0].numpy(), abs=1e-4)
+    assert head.logits(rows.numpy(), queries.numpy()) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_int8_head_stays_close_to_the_fp32_one(model, cross):
     job = model.encode(model.tokenize(parse_request({"situation": REPORT, "options": JOBS})))
-    exact, quantized = model.logits(job), cross.model.logits(job)
+    exact, quantized = (each.scorer.score(job.stage)[1].logits for each in (model, cross.model))
     assert exact != quantized
     assert quantized == pytest.approx(exact, abs=0.1)
 

@@ -13,9 +13,11 @@ from msgspec import structs
 from edge_decide import Decider, ModelError, loading, stock
 from edge_decide.bundle import Bundle, read_bundle, write_bundle
 from edge_decide.encoder import OnnxEncoder
-from edge_decide.manifest import checksum
+from edge_decide.manifest import FORMAT, checksum
+from edge_decide.request import parse_request
 from support import BELT, JOBS, run, run_json, write_head
 
+FORMAT_2 = Path(__file__).with_name("format_2")
 NO_HUB = {"HF_ENDPOINT": "http://127.0.0.1:9", "no_proxy": "*"}
 
 
@@ -54,7 +56,7 @@ def test_any_damaged_file_is_named(bundle, pattern, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(bundle):
-    rewrite_manifest(bundle, format=2)
+    rewrite_manifest(bundle, format=FORMAT + 1)
     assert "Upgrade" in failure(bundle).message
 
 
@@ -176,10 +178,45 @@ def test_with_no_network_the_error_tells_how_to_carry_a_model_and_that_works(def
     assert (decision["choice"], decision["model"]) == (JOBS[0], default.model.id)
 
 
-def test_a_stored_bundle_of_format_1_opens(tmp_path):
-    """The manifest beside this file stands for what users have stored. Never regenerate it."""
-    shutil.copy(Path(__file__).with_name("manifest_format_1.json"), tmp_path / "manifest.json")
+def stored(folder):
+    """The files beside this one stand for what users have stored. Never regenerate them."""
     for file in (stock.TOKENIZER, stock.ENCODERS["onnx-int8"]):
-        shutil.copy(stock.fetch(file), tmp_path)
-    decision = Decider.load(tmp_path).decide(BELT)
+        shutil.copy(stock.fetch(file), folder)
+    return Decider.load(folder)
+
+
+def test_a_stored_bundle_of_format_1_opens_and_its_copy_keeps_its_name(tmp_path):
+    shutil.copy(Path(__file__).with_name("manifest_format_1.json"), tmp_path / "manifest.json")
+    decision = stored(tmp_path).decide(BELT)
     assert (decision.choice, decision.model) == ("B", "3be76874b35f")
+    run_json("model", "export", "--model", tmp_path, "--out", tmp_path / "copy")
+    assert Decider.load(tmp_path / "copy").decide(BELT) == decision
+
+
+def test_a_stored_text_bundle_of_format_2_opens(tmp_path):
+    model = stored(shutil.copytree(FORMAT_2 / "text", tmp_path / "text")).model
+    assert model.decide(parse_request({"situation": "the belt slips at the dock"})).choice == "K1"
+    assert model.evidence(parse_request({"situation": "oil is low at the press"})).precedent
+
+
+def test_a_stored_facts_bundle_of_format_2_opens(tmp_path):
+    decide = stored(shutil.copytree(FORMAT_2 / "facts", tmp_path / "facts")).decide
+    options = [
+        "stop",
+        *({"id": f"bin {n}", "facts": {"kg": kg}} for n, kg in enumerate([30, 4, 41])),
+    ]
+    choices = [
+        decide({"alarm": alarm, "note": f"motor at {degrees} C", "amps": 1}, options).choice
+        for alarm, degrees in ((217, 45), (217, 90), (305, 45), (218, 45))
+    ]
+    assert choices == ["bin 1", "stop", "stop", None]
+
+
+@pytest.mark.parametrize("head", ["text", "facts"])
+def test_weights_of_the_wrong_kind_with_a_right_hash_are_a_mismatch(tmp_path, head):
+    bundle = shutil.copytree(FORMAT_2 / head, tmp_path / head)
+    stored(bundle)
+    rewrite_manifest(
+        bundle, weights=json.loads((bundle / "manifest.json").read_text())["experience"]
+    )
+    assert failure(bundle).code == "bundle_mismatch"

@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 from edge_decide import Decider
 from edge_decide.cache import Cache
-from edge_decide.model import Model
 from edge_decide.spans import TokenLimits, situation_windows
 from support import BELT, JOBS
 
@@ -30,10 +30,11 @@ REQUESTS = st.tuples(SITUATIONS, OPTIONS, st.none() | TEXTS)
 
 
 def with_caches_of(decider, capacity_bytes):
-    model = decider.model
-    twin = Model(model.manifest, model.id, model.tokenizer, model.encoder, model.head)
-    for cache in (twin.option_cache, twin.menu_cache, twin.situation_cache):
-        cache.capacity_bytes = capacity_bytes
+    twin = copy(decider.model)
+    twin.scorer = copy(twin.scorer)
+    for name, value in vars(twin.scorer).items():
+        if isinstance(value, Cache):
+            setattr(twin.scorer, name, Cache(capacity_bytes))
     return Decider(twin)
 
 
@@ -121,9 +122,7 @@ def test_descriptions_and_examples_help_the_default_model(default):
         assert default.decide(BELT, ["E1", {"id": "E2", **extra}]).choice == "E2"
 
 
-def test_the_default_model_abstains_on_what_similarity_cannot_judge(default):
-    yesno = default.decide("There is no smoke.", instructions="Is there smoke?", type="yesno")
-    assert (yesno.reason, yesno.probabilities) == ("unfamiliar", {"yes": 0.5, "no": 0.5})
+def test_the_default_model_abstains_on_a_table_but_not_on_a_message_with_a_number(default):
     assert default.decide({"oil level": 100}, JOBS).reason == "unfamiliar"
     assert default.decide({"alarm": "oil is low", "unit": 3}, JOBS).choice == "refill the oil"
 
@@ -171,6 +170,11 @@ def test_a_literal_separator_is_text(decider):
 def test_text_that_the_encoder_cannot_read_matches_nothing(decider, situation):
     for _ in ("fresh", "cached"):
         assert decider.decide(situation, ["💧", "call for help"]).reason == "unfamiliar"
+
+
+@pytest.mark.parametrize("word", ["oil", "belt", "filter", "BATTERY"])
+def test_a_single_word_is_english_too(default, word):
+    assert default.decide(word, JOBS).choice.endswith(word.lower())
 
 
 TABLES = [

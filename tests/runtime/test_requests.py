@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from edge_decide import Decider, LinkError, RequestError, jsonlines, limits
+from edge_decide import Decider, LinkError, RequestError, jsonlines, limits, loading, stock
+from edge_decide.bundle import Bundle
 from edge_decide.menu import Menu, complete
-from edge_decide.model import Model
 from edge_decide.request import Option, parse_question, parse_request, parse_situation
 from support import BELT, JOBS
 
@@ -175,11 +175,11 @@ def test_no_open_options_does_not_mean_all_of_them():
         complete(parse_question({"options": []}), TRAINED)
 
 
-def test_open_levels_of_a_trained_score_keep_their_numbers(default):
+def test_open_levels_of_a_trained_score_keep_their_numbers():
     trained = Menu("score", "", tuple(Option(text, text) for text in ("cold", "warm", "boiling")))
-    model = default.model
-    manifest = structs.replace(model.manifest, question=trained)
-    decider = Decider(Model(manifest, model.id, model.tokenizer, model.encoder, model.head))
+    bundle = stock.default_bundle("onnx-int8")
+    manifest = structs.replace(bundle.manifest, question=trained)
+    decider = Decider(loading.start(Bundle.of(manifest, bundle.paths)))
     for options in (None, ["warm", "boiling"], ["boiling", "warm", "cold"], ["boiling"]):
         assert decider.decide("boiling", options).score == pytest.approx(2, abs=0.01)
     assert decider.decide("boiling", ["boiling", "frozen"]).score is None

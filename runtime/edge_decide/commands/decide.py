@@ -1,21 +1,27 @@
 """Make one decision, or answer a file of requests."""
 
 import argparse
+import os
+import re
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from edge_decide import jsonlines
 from edge_decide.commands import shared
-from edge_decide.decision import Decision, Reason
+from edge_decide.decision import Decision, Explanation, Reason
+from edge_decide.errors import quoted
+from edge_decide.explaining import explained
 from edge_decide.request import QuestionType, parse_request
 
 _BAR_WIDTH = 30
+_INFLUENCES = 8
 _FIELDS = ("situation", "options", "instructions", "type", "min_confidence")
 _EXPLANATIONS: dict[Reason, str] = {
-    "bad_reading": "a reading is null, NaN or infinite",
-    "unfamiliar": "the model cannot read this, or was not trained on its kind",
+    "bad_reading": "a reading is absent, failed or far out of range, and the bars leave it out",
+    "unfamiliar": "this is unlike anything that the model knows",
     "no_fit": "no option matches the situation",
     "low_confidence": "no option is probable enough",
 }
@@ -23,7 +29,7 @@ _EXPLANATIONS: dict[Reason, str] = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("situation", nargs="?", help="what is happening, as text")
+    source.add_argument("situation", nargs="?", help="what is happening: text, or a JSON object")
     source.add_argument(
         "--requests", metavar="FILE", help="JSON Lines to answer in order; - is standard input"
     )
@@ -34,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", choices=get_args(QuestionType), help="default: choice")
     parser.add_argument(
         "--min-confidence", type=float, metavar="P", help="abstain below this probability"
+    )
+    parser.add_argument(
+        "--explain", action="store_true", help="show which facts or words moved the answer"
     )
     shared.add_json_argument(parser)
     shared.add_model_arguments(parser)
@@ -48,21 +57,28 @@ def run(arguments: argparse.Namespace) -> None:
             )
         _answer_lines(arguments)
         return
+    if re.match(r'\s*\{\s*"', arguments.situation):
+        fields["situation"] = jsonlines.decode(os.fsencode(arguments.situation))
     request = parse_request(fields)
-    decision = shared.model_from(arguments).decide(request)
+    decision = _decide_with(arguments)(request)
     if arguments.json:
         shared.print_json(decision)
     else:
         print(_bars(decision))
 
 
+def _decide_with(arguments: argparse.Namespace) -> jsonlines.Decide:
+    model = shared.model_from(arguments)
+    return partial(explained, model) if arguments.explain else model.decide
+
+
 def _answer_lines(arguments: argparse.Namespace) -> None:
     name = arguments.requests
     refused = 0
     with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-        model = shared.model_from(arguments)
+        decide = _decide_with(arguments)
         for _, line in jsonlines.numbered_lines(file.readline):
-            reply = jsonlines.answer(line, model.decide)
+            reply = jsonlines.answer(line, decide)
             refused += isinstance(reply, jsonlines.Refusal)
             shared.print_json(reply)
             sys.stdout.flush()
@@ -81,8 +97,26 @@ def _bars(decision: Decision) -> str:
     ]
     if decision.score is not None:
         lines.append(f"score: {decision.score:.2f}")
+    if decision.explanation:
+        lines += _influences(decision.best, decision.explanation)
+    remarks = {
+        "bad facts": decision.bad_facts,
+        "facts that the model was not trained on, and did not read": decision.unused_facts,
+        "options that the model was not trained on": decision.untrained,
+    }
+    lines += [f"{what}: {quoted(list(names))}" for what, names in remarks.items() if names]
     if decision.reason is None:
         verdict = f"choice: {shared.printable(decision.best)}"
     else:
         verdict = f"abstained, {decision.reason}: {_EXPLANATIONS[decision.reason]}"
     return "\n".join([*lines, f"{verdict} (model {decision.model})"])
+
+
+def _influences(best: str, explanation: Explanation) -> list[str]:
+    strongest = sorted(explanation.influences, key=lambda each: -abs(each.effect))[:_INFLUENCES]
+    lines = [f"{each.effect:+6.1f} {shared.printable(each.part)}" for each in strongest]
+    if lines:
+        lines.insert(0, f"what spoke most for (+) and against (-) {quoted(best)}, in log-odds:")
+    if explanation.repeated:
+        lines.append("training met this very situation, and its label there counts first")
+    return lines

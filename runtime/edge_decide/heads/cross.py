@@ -5,21 +5,26 @@ graphs beside this file. They hold no weights; those come from the head file.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from edge_decide import heap
 from edge_decide.encoder import WIDTH
 from edge_decide.errors import ModelError, quoted
+from edge_decide.heads import Scores, made_up_rows
+from edge_decide.heads.cosine import direction
 from edge_decide.menu import Menu
-from edge_decide.onnx_session import Floats, Session
+from edge_decide.onnx_session import Floats, Session, quantized
 from edge_decide.request import Option
 from edge_decide.spans import Span, Wording, option_text
+from edge_decide.tokenizer import Tokens
+from edge_decide.topics import Topics
 
 QUERY_GRAPH = Path(__file__).with_name("cross_query.onnx")
 LOGITS_GRAPHS = {
@@ -44,27 +49,59 @@ _PAIRS_AT_ONCE = 256 * 1024
 _MANY_ROWS = 512
 
 
+class _Menu(Struct, frozen=True):
+    queries: Floats
+    untrained: tuple[str, ...]
+    is_yesno: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.queries.nbytes
+
+
 class CrossHead:
     option_token_type = OPTION_TOKEN_TYPE
 
-    def __init__(self, weights: Mapping[str, Floats], precision: str) -> None:
+    def __init__(
+        self, weights: Mapping[str, Floats], precision: str, topics: Topics, learned: Sequence[str]
+    ) -> None:
+        self._topics = topics
+        self._learned = frozenset(learned)
         query = {name: tensor for name, tensor in weights.items() if name.startswith("head.wq.")}
         rest = {name: tensor for name, tensor in weights.items() if name not in query}
         if precision == "int8":
-            rest |= quantized(rest.pop("head.wkv.weight"))
+            rest |= int8_projection(rest.pop("head.wkv.weight"))
         self._query = Session(QUERY_GRAPH, weights=query)
         self._logits = Session(LOGITS_GRAPHS[precision], weights=rest)
 
     def wordings(self, menu: Menu) -> list[Wording]:
         return wordings(menu)
 
-    def option_vector(self, spans: list[Floats]) -> Floats:
-        query: Floats = self._query.run(cls_rows=spans[0][:1])[0].copy()
+    def read_option(self, wording: Wording, tokens: list[Tokens], rows: list[Floats]) -> Floats:
+        query: Floats = self._query.run(cls_rows=rows[0][:1])[0].copy()
         return query
 
-    def situation_vectors(self, windows: Iterable[Floats]) -> Floats:
+    def read_menu(self, menu: Menu, options: list[Floats]) -> _Menu:
+        untrained = menu.untrained(self._learned) if self._learned else ()
+        return _Menu(np.array(options), untrained, menu.type == "yesno")
+
+    def read_situation(self, text: str, windows: list[Tokens], rows: Iterable[Floats]) -> Floats:
         # Copies, because the encoder never gives back the memory that its own rows take.
-        return _joined([rows.copy() for rows in windows])
+        return _joined([window.copy() for window in rows])
+
+    def score(self, situation: Floats, menu: _Menu) -> Scores:
+        logits: list[float] = self.logits(situation, menu.queries).tolist()
+        return Scores(
+            logits,
+            fit=None if menu.is_yesno else max(logits),
+            familiarity=self._topics.familiarity(direction([situation])) if self._topics else None,
+            untrained=menu.untrained,
+        )
+
+    def known_logits(self) -> tuple[float, ...]:
+        rows = made_up_rows()
+        queries = np.array([self.read_option((), [], [rows[first:]]) for first in range(3)])
+        return tuple(self.logits(rows[3:], queries).tolist())
 
     def logits(self, situation: Floats, options: Floats) -> Floats:
         step = max(1, _PAIRS_AT_ONCE // len(situation))
@@ -76,11 +113,9 @@ class CrossHead:
         return _joined(parts)
 
 
-def quantized(wkv: Floats) -> dict[str, NDArray[Any]]:
+def int8_projection(wkv: Floats) -> dict[str, NDArray[Any]]:
     """The projection to keys and values is most of the head's work, so it follows the encoder."""
-    # Seven bits, because eight can saturate on x86 without VNNI.
-    scale = np.maximum(np.abs(wkv).max(axis=1) / 63, 1e-20, dtype=np.float32)
-    steps = (wkv.T / scale).round().astype(np.int8, order="C")
+    steps, scale = quantized(wkv)
     return {"head.wkv.int8": steps, "head.wkv.scale": scale}
 
 

@@ -1,0 +1,63 @@
+"""What `train` and `eval` are both told about the data."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from edge_decide.commands import shared
+from edge_decide.lifting import folded
+from edge_decide_models.records import Source
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="labelled rows: JSON Lines, CSV or TSV, plain or .gz",
+    )
+    group = parser.add_argument_group("data")
+    group.add_argument(
+        "--question", type=Path, metavar="FILE", help="JSON with type, instructions and options"
+    )
+    group.add_argument("--label", metavar="COLUMN", help="what was done (default: label)")
+    add_columns_argument(group, "--use", "read only these columns")
+    add_columns_argument(group, "--ignore", "do not read these columns")
+    group.add_argument(
+        "--encoding", type=_encoding, default="utf-8-sig", help="of a CSV file (default: UTF-8)"
+    )
+    group.add_argument(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help=". or , where a CSV leaves it in doubt",
+    )
+    shared.add_json_argument(parser)
+
+
+def add_columns_argument(group: argparse._ArgumentGroup, flag: str, summary: str) -> None:
+    group.add_argument(flag, action="append", default=[], metavar="COLUMN,...", help=summary)
+
+
+def column_names(given: list[str]) -> frozenset[str]:
+    """Each argument is a list with commas. A comma in a name is written twice."""
+    names = (name for each in given for name in each.replace(",,", "\0").split(","))
+    return frozenset(filter(None, (folded(name.replace("\0", ",")) for name in names)))
+
+
+def source_from(arguments: argparse.Namespace) -> Source:
+    return Source(
+        arguments.data, arguments.question, arguments.label, arguments.encoding, arguments.decimal
+    )
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding. Try cp1252") from None
+    return name

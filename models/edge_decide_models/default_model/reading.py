@@ -1,0 +1,47 @@
+"""Cases through the encoder and a head, with each text encoded once."""
+
+from functools import cache, lru_cache
+from typing import Generic
+
+from edge_decide import spans, stock
+from edge_decide.encoder import DEFAULT_BACKEND, OnnxEncoder
+from edge_decide.heads import Head, M, O, S
+from edge_decide.heads.cosine import direction
+from edge_decide.menu import Menu
+from edge_decide.onnx_session import Floats
+from edge_decide.tokenizer import Tokenizer, Tokens
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.tokenizer = Tokenizer(stock.fetch(stock.TOKENIZER).read_bytes())
+        self._encoder = OnnxEncoder(stock.fetch(stock.ENCODERS[DEFAULT_BACKEND]), threads=1)
+        self._encoded: dict[str, tuple[list[Tokens], list[Floats]]] = {}
+
+    def encode(self, text: str) -> tuple[list[Tokens], list[Floats]]:
+        if text not in self._encoded:
+            windows = spans.situation_windows(text, self.tokenizer, spans.TokenLimits())
+            rows = [block.copy() for block in spans.window_rows(windows, self._encoder)]
+            self._encoded[text] = windows, rows
+        return self._encoded[text]
+
+    def direction(self, text: str) -> Floats:
+        return direction(self.encode(text)[1])
+
+
+class HeadReader(Generic[S, O, M]):
+    def __init__(self, head: Head[S, O, M], reader: Reader) -> None:
+        self._head = head
+        self._reader = reader
+        self._option = cache(self._read_option)
+        self.menu = lru_cache(256)(self._read_menu)
+
+    def situation(self, text: str) -> S:
+        return self._head.read_situation(text, *self._reader.encode(text))
+
+    def _read_menu(self, menu: Menu) -> M:
+        return self._head.read_menu(menu, list(map(self._option, self._head.wordings(menu))))
+
+    def _read_option(self, wording: spans.Wording) -> O:
+        [(text,)] = wording
+        return self._head.read_option(wording, *self._reader.encode(text))

@@ -1,0 +1,198 @@
+"""Fitting the `facts` head, top to bottom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from edge_decide.heads.facts import INNER, Indexes, Layout, Numbers, Scales
+from edge_decide.onnx_session import Floats
+from edge_decide.reading import Reader
+from edge_decide_models.facts_head import FactsHead
+from edge_decide_models.knots import fit_scales
+
+_EPOCHS = 16
+_STEPS = (400, 4000)
+_BATCH_ROWS = 128
+_BATCH_PAIRS = 200_000
+_LEARNING_RATE = 3e-3
+_WEIGHT_DECAY = 0.01
+_BENDING_COST = 4.0
+"""Per row. It keeps a scale flat wherever the data does not ask for more, as a tree would."""
+_MOST_BENDING_COST = 2e-3
+_FACT_DROPOUT = 0.02
+_ID_DROPOUT = 0.5
+_WITHOUT_THE_RIGHT_ONE = 0.12
+_ROW_NOISE = 0.01  # int8 rounds differently on each CPU, by about half of this
+
+
+@dataclass(frozen=True)
+class Example:
+    layout: Layout
+    words: Indexes
+    """Each item's row in the table of wordings."""
+    numbers: Numbers
+    right: int | None
+    """The right option's place. None where no option fits, and for the answer "no"."""
+    outcome: int
+    """A number that stands for the label."""
+    is_moot: bool
+    """A yes/no question with a null label, which calls for even odds."""
+
+
+@dataclass(frozen=True)
+class Task:
+    wordings: Floats
+    reader: Reader
+    same_options: bool
+    """Every row has the same options, so each can also be shown with only some of them."""
+    meets_new_options: bool
+
+
+class _Table(nn.Module):
+    """A vector for each name, then one for each knot: the sum of the bends up to it."""
+
+    def __init__(self, names: int, scales: Scales) -> None:
+        super().__init__()
+        self.names = nn.Parameter(torch.randn(names, INNER) / 2)
+        self.bends = nn.Parameter(torch.zeros(len(scales.knots), INNER))
+        self.scale_of_knot = torch.from_numpy(scales.knots // 2 + 1).long()
+
+    def forward(self) -> Tensor:
+        lines, scale = self.bends.cumsum(dim=0), self.scale_of_knot
+        sizes = scale.bincount()[:, None]
+        centres = torch.zeros(len(sizes), INNER).index_add(0, scale, lines) / sizes
+        # The last row is only ever the knot above the last one, with a weight of zero.
+        return torch.cat(
+            [self.names, lines - centres.index_select(0, scale), torch.zeros(1, INNER)]
+        )
+
+
+def fit(
+    examples: Sequence[Example], task: Task, seed: int, epochs: int | None
+) -> dict[str, NDArray[Any]]:
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)  # the network is small, and on a busy machine threads only spin
+    rng = np.random.default_rng(seed)
+    scales = _fit_scales(examples, task.reader)
+    terms = [example.layout.terms(example.numbers, scales) for example in examples]
+    head, table = FactsHead(), _Table(task.reader.name_count, scales)
+    parameters = [*head.parameters(), *table.parameters()]
+    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+
+    pairs = max(len(example.words) * len(example.layout.starts) for example in examples)
+    size = min(_BATCH_ROWS, len(examples), max(_BATCH_PAIRS // pairs, 8))
+    steps = math.ceil((epochs or _EPOCHS) * len(examples) / size)
+    steps = steps if epochs else int(np.clip(steps, *_STEPS))
+    bending_cost = min(_BENDING_COST / len(examples), _MOST_BENDING_COST)
+    for step in tqdm(range(steps), desc="fitting", unit="step", disable=None, leave=False):
+        done = step / steps
+        rate = min(0.04 + 7 * done, (1 + math.cos(math.pi * done)) / 2)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate
+        chosen = rng.choice(len(examples), size, replace=False)
+        batch = [examples[index] for index in chosen]
+        items, links = _items(batch, [terms[i] for i in chosen], head, table(), task, rng)
+        members, is_fact, is_open, is_right = _structure(batch, task, rng)
+        logits = head.logits(items, links, members, is_fact, ~is_open)
+        # The softmax ranks the options. Each one's own sigmoid says whether it fits at all.
+        ranking = -(logits.masked_fill(~is_open, -1e4).log_softmax(dim=1) * is_right).sum()
+        is_moot = torch.tensor([[example.is_moot] for example in batch])
+        fitting = functional.binary_cross_entropy_with_logits(
+            logits, is_right + is_moot / 2, is_open.float(), reduction="sum"
+        )
+        bending = (table.bends.square().sum(dim=1) + 1e-10).sqrt().sum()
+        optimizer.zero_grad()
+        torch.autograd.backward((ranking + fitting / 2) / size + bending_cost * bending)
+        nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
+
+    return {
+        "table": table().detach().numpy(),
+        **{f"scales.{name}": getattr(scales, name) for name in Scales.__struct_fields__},
+        **{f"head.{name}": tensor.numpy() for name, tensor in head.state_dict().items()},
+    }
+
+
+def _fit_scales(examples: Sequence[Example], reader: Reader) -> Scales:
+    """A situation's number goes with the label, and an option's with whether that is right."""
+    outcomes = []
+    for example in examples:
+        layout = example.layout
+        items = layout.owners[len(layout.owners) - len(layout.scales) :]
+        options = np.searchsorted(layout.starts, items, side="right") - 1
+        outcomes.append(np.where(options < 0, example.outcome, options == example.right))
+    return fit_scales(
+        np.concatenate([example.layout.scales for example in examples]),
+        np.concatenate([example.numbers for example in examples]),
+        np.concatenate(outcomes),
+        reader.scale_count,
+        reader.rank_scales,
+        row=reader.name_count,
+    )
+
+
+def _items(
+    batch: Sequence[Example],
+    terms: Sequence[tuple[Indexes, Floats]],
+    head: FactsHead,
+    table: Tensor,
+    task: Task,
+    rng: np.random.Generator,
+) -> tuple[Tensor, Tensor]:
+    """Each item's vector, and each option's cosine to each item."""
+    used, places = np.unique(_padded([example.words for example in batch], 0), return_inverse=True)
+    words = torch.from_numpy(places.reshape(len(batch), -1))
+    wordings = torch.from_numpy(task.wordings[used])
+    wordings = wordings + _ROW_NOISE * torch.randn(wordings.shape)
+    starts = torch.from_numpy(_padded([example.layout.starts for example in batch], 0))
+    links = (wordings @ wordings.T)[words.gather(1, starts)[:, :, None], words[:, None, :]]
+
+    rows, weights = (np.concatenate(part) for part in zip(*terms, strict=True))
+    if task.meets_new_options:  # an option must often get by on its words, as a new one will
+        is_id = (rows > 0) & (rows <= len(task.reader.option_names))
+        weights[is_id & (rng.random(len(rows)) < _ID_DROPOUT)] = 0
+    owners = [at * words.shape[1] + example.layout.owners for at, example in enumerate(batch)]
+    parts = table.index_select(0, torch.from_numpy(rows)) * torch.from_numpy(weights)[:, None]
+    items = head.read(wordings).index_select(0, words.flatten())
+    items = items.index_add(0, torch.from_numpy(np.concatenate(owners)), parts)
+    return items.reshape(*words.shape, INNER), links
+
+
+def _structure(
+    batch: Sequence[Example], task: Task, rng: np.random.Generator
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Which items make up each option, which are facts, which options are open, which is right."""
+    lengths = np.array([len(example.words) for example in batch])[:, None]
+    edges = _padded([np.append(each.layout.starts, len(each.words)) for each in batch], -1)
+    starts, ends, item = edges[:, :-1], edges[:, 1:], np.arange(lengths.max())
+    members = (starts[..., None] <= item) & (item < ends[..., None])
+    is_fact = (item < starts[:, :1]) & (rng.random((len(batch), len(item))) > _FACT_DROPOUT)
+    is_fact[:, 0] = True
+    is_open = ends > 0
+    is_right = np.array([np.arange(starts.shape[1]) == example.right for example in batch])
+    # Among options with numbers, taking one away can make another right.
+    if not task.reader.compares_options:
+        subset = is_open & ~(is_right & (rng.random(lengths.shape) < _WITHOUT_THE_RIGHT_ONE))
+        if task.same_options:
+            subset &= is_right | (rng.random(is_open.shape) < rng.uniform(0, 2, lengths.shape))
+        is_open = np.where(subset.any(axis=1, keepdims=True), subset, is_open)
+    return (
+        torch.from_numpy(members).float(),
+        torch.from_numpy(is_fact[:, None, :]).float(),
+        torch.from_numpy(is_open),
+        torch.from_numpy(is_right & is_open).float(),
+    )
+
+
+def _padded(rows: Sequence[Indexes], filler: int) -> Indexes:
+    lengths = np.array([len(row) for row in rows])
+    padded = np.full((len(rows), lengths.max()), filler)
+    padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
+    return padded

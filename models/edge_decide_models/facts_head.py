@@ -1,0 +1,87 @@
+"""The network of the `facts` head, for training and, exported, for running."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from edge_decide.encoder import WIDTH
+from edge_decide.heads.facts import ATTENTION_HEADS, INNER
+
+_HIDDEN = -1e4
+_ROW_GAIN = 8.0  # rows are unit vectors, so each of their numbers is small
+_LINK_GAIN = 10.0
+
+
+class _Attention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm_asking, self.norm_told = nn.LayerNorm(INNER), nn.LayerNorm(INNER)
+        self.query, self.key, self.value, self.out = (nn.Linear(INNER, INNER) for _ in range(4))
+
+    def forward(self, asking: Tensor, told: Tensor, bias: Tensor | None) -> Tensor:
+        told = self.norm_told(told)
+        scores = _by_head(self.query(self.norm_asking(asking))) @ _by_head(self.key(told)).mT
+        scores = scores / math.sqrt(INNER // ATTENTION_HEADS)
+        shares = (scores if bias is None else scores + bias).softmax(dim=-1)
+        heard = (shares @ _by_head(self.value(told))).transpose(-3, -2)
+        update: Tensor = self.out(heard.reshape(asking.shape))
+        return asking + update
+
+
+class _Mixer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(INNER)
+        self.up, self.down = nn.Linear(INNER, 2 * INNER), nn.Linear(2 * INNER, INNER)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        update: Tensor = self.down(self.up(self.norm(vectors)).relu())
+        return vectors + update
+
+
+class FactsHead(nn.Module):
+    """An item is a fact of the situation, or an option's text or one of its facts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.words = nn.Linear(WIDTH, INNER)
+        self.within_item, self.among_facts = _Mixer(), _Mixer()
+        self.link_bias = nn.Parameter(
+            torch.linspace(0, 1, ATTENTION_HEADS).reshape(ATTENTION_HEADS, 1, 1)
+        )
+        self.link_vector = nn.Linear(1, INNER)
+        self.to_facts, self.after_facts = _Attention(), _Mixer()
+        self.to_options, self.after_options = _Attention(), _Mixer()
+        self.norm, self.score = nn.LayerNorm(INNER), nn.Linear(INNER, 1)
+
+    def read(self, rows: Tensor) -> Tensor:
+        """[..., WIDTH] to [..., INNER]. An item is this plus the code of its names and numbers."""
+        vectors: Tensor = self.words(rows * _ROW_GAIN)
+        return vectors
+
+    def logits(
+        self, items: Tensor, links: Tensor, members: Tensor, is_fact: Tensor, closed: Tensor | None
+    ) -> Tensor:
+        """One per option.
+
+        `items` is [..., items, INNER], and `is_fact` [..., 1, items] marks the situation's.
+        `links` and `members` are [..., options, items]: the cosine between an option's words and
+        an item's, which needs no training for a new option, and whether the item is its own.
+        """
+        items = self.within_item(items)
+        whole = self.among_facts(is_fact @ items / is_fact.sum(dim=-1, keepdim=True).sqrt())
+        links = links * is_fact * _LINK_GAIN
+        options = members @ items + whole + self.link_vector(links.amax(dim=-1, keepdim=True))
+        bias = links.unsqueeze(-3) * self.link_bias + (1 - is_fact.unsqueeze(-3)) * _HIDDEN
+        options = self.after_facts(self.to_facts(options, items, bias))
+        unseen = None if closed is None else closed[..., None, None, :] * _HIDDEN
+        options = self.after_options(self.to_options(options, options, unseen))
+        logits: Tensor = self.score(self.norm(options)).squeeze(-1)
+        return logits
+
+
+def _by_head(vectors: Tensor) -> Tensor:
+    return vectors.reshape(
+        *vectors.shape[:-2], -1, ATTENTION_HEADS, INNER // ATTENTION_HEADS
+    ).transpose(-3, -2)

@@ -1,0 +1,128 @@
+"""A file's labelled records: JSON Lines, CSV or TSV, plain or gzipped."""
+
+import gzip
+import io
+import math
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from edge_decide import jsonlines, limits
+from edge_decide.errors import DataError, RequestError, quoted
+from edge_decide.lifting import folded
+from edge_decide.request import QUESTION_FIELDS, Question, parse_question
+from edge_decide.values import checked_fields, checked_text, wrong_type
+from edge_decide_models.tables import read_table
+
+Note = Callable[[str], None]
+"""Tells the user of something that was passed over or interpreted."""
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    question: Path | None = None
+    label: str | None = None
+    """The label's column or key."""
+    encoding: str = "utf-8-sig"
+    decimal: Literal[".", ","] | None = None
+
+    @property
+    def is_table(self) -> bool:
+        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
+        return suffix in _TABLE_SUFFIXES or bool(self.label and suffix not in _JSON_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Record:
+    place: str
+    """The file and line, for messages."""
+    situation: object
+    label: str | None
+    """Empty where it is blank, and None where no option fits."""
+    question: Question | None = None
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Name the file and line that a refused value came from."""
+    try:
+        yield
+    except RequestError as error:
+        raise DataError(error.code, f"{place}: {error}") from None
+
+
+def read_records(source: Source, wanted: Callable[[str], bool], note: Note) -> Iterator[Record]:
+    """A table's column that is not wanted is kept as it is, and causes no error."""
+    with _opened(source.path) as file:
+        if not source.is_table:
+            for number, line in jsonlines.numbered_lines(file.readline):
+                with blaming(place := f"{source.path}, line {number}"):
+                    yield _json_record(place, jsonlines.decode(line), source.label)
+            return
+        lines = io.TextIOWrapper(file, source.encoding, newline="")
+        label, name = source.label or "label", str(source.path)
+        try:
+            table = read_table(lines, name, label, decimal=source.decimal, wanted=wanted)
+        except UnicodeError:
+            raise DataError(
+                "bad_encoding",
+                f"{name} is not {source.encoding.removesuffix('-sig')} text. Save it as CSV in "
+                "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16",
+            ) from None
+    for remark in table.notes:
+        note(remark)
+    for row in table.records:
+        null = row.label.lower() == "null"
+        yield Record(f"{name}, line {row.line}", row.values, None if null else row.label)
+
+
+def read_question(path: Path) -> Question:
+    with blaming(path), _opened(path) as file:
+        return _parse_question(jsonlines.decode(file.read(limits.REQUEST_BYTES + 1)))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError("bad_data", f"cannot read {path}: {cause}. Check the file") from None
+
+
+def _json_record(place: str, fields: Any, label: str | None) -> Record:
+    """With --label and no "situation", a row's other keys are its facts."""
+    wanted = folded(label or "label")
+    key = isinstance(fields, dict) and next((key for key in fields if folded(key) == wanted), None)
+    if not key or not (label or "situation" in fields):
+        shape = '{"situation": ..., "label": ...}, or flat and named by --label'
+        raise wrong_type("a row", f"an object with {quoted(label)}" if label else shape, fields)
+    if "situation" not in fields:
+        facts = {name: value for name, value in fields.items() if name != key}
+        return Record(place, facts, _parse_label(fields[key]))
+    question = fields.get("question")
+    asked = None if question is None else _parse_question(question)
+    return Record(place, fields["situation"], _parse_label(fields[key]), asked)
+
+
+def _parse_question(value: object) -> Question:
+    return parse_question(checked_fields(value, "the question", QUESTION_FIELDS))
+
+
+def _parse_label(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return str(value).removesuffix(".0")
+    label = checked_text(value, "the label")
+    return label if label.strip() else ""

@@ -1,0 +1,66 @@
+"""Putting a model together from a bundle's parts."""
+
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from edge_decide.bundle import Bundle
+from edge_decide.encoder import WIDTH, Encoder
+from edge_decide.facts_scorer import FactsScorer, Words
+from edge_decide.heads import Head, cross
+from edge_decide.heads.cosine import CosineHead
+from edge_decide.heads.facts import FactsHead
+from edge_decide.heads.general.head import GeneralHead
+from edge_decide.heads.text import TextHead
+from edge_decide.manifest import File
+from edge_decide.model import Model, Scorer
+from edge_decide.reading import Reader
+from edge_decide.repeats import Repeats
+from edge_decide.span_scorer import SpanScorer
+from edge_decide.tokenizer import Tokenizer
+from edge_decide.topics import Topics
+
+
+def assemble(bundle: Bundle, precision: str, tokenizer: Tokenizer, encoder: Encoder) -> Model:
+    manifest = bundle.manifest
+    experience = _tensors(bundle, manifest.experience)
+    topics = Topics(experience.get("topics", np.zeros((0, WIDTH), np.float32)))
+    reader = None
+    if manifest.schema:
+        reader = Reader(manifest.schema, manifest.learned, as_text=manifest.head != "facts")
+    scorer: Scorer
+    if manifest.head == "facts" and reader:
+        scorer = FactsScorer(
+            FactsHead(_tensors(bundle, manifest.weights)),
+            reader,
+            Words(tokenizer, encoder, manifest.limits),
+            topics,
+            manifest.question,
+            manifest.calibration.knows_new_options,
+        )
+    else:
+        head = _span_head(bundle, precision, topics)
+        scorer = SpanScorer(head, tokenizer, encoder, manifest.limits, manifest.question)
+    repeats = Repeats(experience) if experience else None
+    negations = frozenset(experience["negations"].tolist()) if experience else None
+    return Model(manifest, bundle.id, tokenizer, encoder, scorer, reader, repeats, negations)
+
+
+def _span_head(bundle: Bundle, precision: str, topics: Topics) -> Head[Any, Any, Any]:
+    manifest = bundle.manifest
+    if manifest.head == "cross" and manifest.weights:
+        weights = cross.read_weights(bundle.paths[manifest.weights], manifest.base)
+        return cross.CrossHead(weights, precision, topics, manifest.learned)
+    if manifest.general is None:
+        return CosineHead()
+    general = GeneralHead(_tensors(bundle, manifest.general))
+    if manifest.weights is None:
+        return general
+    learned = _tensors(bundle, manifest.weights)
+    return TextHead(learned, manifest.learned, manifest.calibration, topics, general)
+
+
+def _tensors(bundle: Bundle, file: File | None) -> dict[str, NDArray[Any]]:
+    return safetensors.numpy.load_file(bundle.paths[file]) if file else {}

@@ -1,0 +1,201 @@
+"""Feeding the `facts` head. Only a wording that it has not met lately is encoded."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from edge_decide import limits
+from edge_decide.cache import MIB, Cache
+from edge_decide.decision import Reason
+from edge_decide.encoder import WIDTH, Encoder
+from edge_decide.heads import Scores
+from edge_decide.heads.cosine import direction
+from edge_decide.heads.facts import FactsHead, Inputs, Layout, Numbers, flattened
+from edge_decide.menu import Menu, Ordered, complete, in_fixed_order
+from edge_decide.onnx_session import Floats
+from edge_decide.reading import Form, Item, Reader, Reading
+from edge_decide.request import Question
+from edge_decide.spans import TokenLimits, window_rows, windows_of
+from edge_decide.tokenizer import Tokenizer, Tokens
+from edge_decide.topics import Topics
+
+_Shape = tuple[tuple[Form, ...], tuple[int, ...]]
+
+
+class Word(Struct, frozen=True):
+    """One text, encoded."""
+
+    direction: Floats
+    tokens: int
+    readable: bool
+
+
+class Words:
+    """Encodes texts, and remembers them."""
+
+    def __init__(self, tokenizer: Tokenizer, encoder: Encoder, most: TokenLimits) -> None:
+        self._tokenizer = tokenizer
+        self._encoder = encoder
+        self._most = most
+        self.cache = Cache[str, Word](10 * MIB)
+
+    def tokenize(self, forms: Sequence[Form]) -> dict[str, Word | Tokens]:
+        found: dict[str, Word | Tokens] = {}
+        total = 0
+        for text in dict.fromkeys(text for form in forms for text in form.texts):
+            word = found[text] = self.cache.get(text) or self._tokenizer.span([text])
+            tokens = len(word) if isinstance(word, list) else word.tokens
+            total += tokens
+            if tokens > self._most.situation:
+                raise limits.exceeded("a text", tokens, "tokens", self._most.situation)
+            if total > limits.MENU_TOKENS:
+                raise limits.exceeded("the request", total, "or more tokens", limits.MENU_TOKENS)
+        return found
+
+    def encode(self, texts: dict[str, Word | Tokens]) -> dict[str, Word]:
+        return {
+            text: self._encode(text, word) if isinstance(word, list) else word
+            for text, word in texts.items()
+        }
+
+    def _encode(self, text: str, tokens: Tokens) -> Word:
+        windows = windows_of(tokens, self._most)
+        towards = direction(window_rows(windows, self._encoder))
+        word = Word(towards, len(tokens), self._tokenizer.can_read(windows))
+        self.cache.put(text, word, towards.nbytes)
+        return word
+
+
+def row_of(form: Form, words: dict[str, Word]) -> Floats:
+    if len(form.texts) == 1:
+        return words[form.texts[0]].direction
+    if not form.texts:
+        return np.zeros(WIDTH, np.float32)
+    return direction([np.array([words[text].direction for text in form.texts])])
+
+
+class Offer(Struct, frozen=True):
+    """A menu, read."""
+
+    menu: Ordered
+    instructions: list[Item]
+    options: list[list[Item]]
+    bad: tuple[str, ...]
+    strange: tuple[str, ...]
+    unused: tuple[str, ...]
+    untrained: tuple[str, ...]
+
+
+def read_offer(menu: Menu, reader: Reader) -> Offer:
+    if len(menu.options) > limits.FACTS_HEAD_OPTIONS:
+        what, most = "the list of options", limits.FACTS_HEAD_OPTIONS
+        raise limits.exceeded(what, len(menu.options), "entries", most, "too_many")
+    ordered = in_fixed_order(menu)
+    readings = reader.options(ordered.sorted)
+    named = list(zip(ordered.sorted.answers, readings, strict=False))
+    return Offer(
+        ordered,
+        reader.instructions(menu),
+        [reading.items for reading in readings],
+        tuple(f"{option}.{name}" for option, reading in named for name in reading.bad),
+        tuple(f"{option}.{name}" for option, reading in named for name in reading.strange),
+        tuple(f"{option}.{name}" for option, reading in named for name in reading.unused),
+        ordered.sorted.untrained(reader.option_names),
+    )
+
+
+def laid_out(reading: Reading, offer: Offer) -> tuple[_Shape, Numbers]:
+    forms, starts, numbers = flattened([*reading.items, *offer.instructions], offer.options)
+    # A number is read on up to three scales.
+    size = max(len(forms) - 1, len(numbers) // 3, sum([len(form.names) for form in forms]) // 3)
+    if size > limits.FACTS_HEAD_FACTS:
+        what, unit = "the request", "facts, options or numbers"
+        raise limits.exceeded(what, size, unit, limits.FACTS_HEAD_FACTS, "too_many")
+    return (forms, starts), numbers
+
+
+class _Encoded(Struct, frozen=True):
+    inputs: Inputs
+    familiarity: float | None
+    readable: bool
+
+
+class _Job(Struct, frozen=True):
+    offer: Offer
+    shape: _Shape
+    numbers: Numbers
+    words: _Encoded | dict[str, Word | Tokens]
+
+
+class FactsScorer:
+    def __init__(
+        self,
+        head: FactsHead,
+        reader: Reader,
+        words: Words,
+        topics: Topics,
+        trained: Menu | None,
+        knows_new_options: bool,
+    ) -> None:
+        self.head = head
+        self.words = words
+        self._reader = reader
+        self._topics = topics
+        self._trained = trained
+        self._knows_new_options = knows_new_options
+        self.menu_cache = Cache[Question, Offer](1 * MIB)
+        self.layout_cache = Cache[_Shape, _Encoded](5 * MIB)
+
+    def tokenize(self, reading: Reading, question: Question) -> _Job:
+        offer = self.menu_cache.get(question)
+        if offer is None:
+            offer = read_offer(complete(question, self._trained), self._reader)
+            # Options that carry readings seldom come again.
+            if not any(option.facts for option in question.options or ()):
+                self.menu_cache.put(question, offer, 1000 * len(offer.options))
+        shape, numbers = laid_out(reading, offer)
+        words = self.layout_cache.get(shape) or self.words.tokenize(shape[0])
+        return _Job(offer, shape, numbers, words)
+
+    def encode(self, job: _Job) -> _Job:
+        if isinstance(job.words, _Encoded):
+            return job
+        forms, starts = job.shape
+        words = self.words.encode(job.words)
+        rows = np.array([row_of(form, words) for form in forms])
+        free = [words[form.texts[0]] for form in forms[: starts[0]] if form.is_free_text]
+        likeness = [self._topics.familiarity(word.direction) for word in free]
+        encoded = _Encoded(
+            Inputs.of(Layout.of(forms, starts), rows),
+            min((each for each in likeness if each is not None), default=None),
+            all(word.readable for word in free),
+        )
+        self.layout_cache.put(job.shape, encoded, encoded.inputs.nbytes)
+        return _Job(job.offer, job.shape, job.numbers, encoded)
+
+    def score(self, job: _Job) -> tuple[Ordered, Scores]:
+        offer, encoded = job.offer, job.words
+        assert isinstance(encoded, _Encoded)
+        logits, menu = self.head.logits(encoded.inputs, job.numbers), offer.menu.sorted
+        fit = max(logits)
+        is_empty = job.shape[1][0] == 1 + len(offer.instructions)
+        is_guess = (
+            not self._knows_new_options and menu.answers[logits.index(fit)] in offer.untrained
+        )
+        doubt: Reason | None = (
+            "unfamiliar" if is_empty or is_guess or not encoded.readable else None
+        )
+        return offer.menu, Scores(
+            logits,
+            doubt,
+            fit=fit if menu.options else None,
+            familiarity=encoded.familiarity,
+            untrained=offer.untrained,
+            bad_facts=offer.bad,
+            strange_facts=offer.strange,
+            unused_facts=offer.unused,
+        )
+
+    def known_logits(self) -> tuple[float, ...]:
+        return self.head.known_logits()

@@ -1,0 +1,63 @@
+"""Plain cosine similarity of pooled rows: the yardstick, and the `text` head of format 1."""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from edge_decide.heads import Scores, made_up_rows
+from edge_decide.menu import Menu
+from edge_decide.onnx_session import Floats
+from edge_decide.request import Option
+from edge_decide.spans import Wording, option_text
+from edge_decide.tokenizer import Tokens
+
+
+class CosineHead:
+    option_token_type = 0
+
+    def wordings(self, menu: Menu) -> list[Wording]:
+        if menu.type == "yesno":
+            return [((menu.instructions,),)]
+        return [_wording(option) for option in menu.options]
+
+    def read_option(self, wording: Wording, tokens: list[Tokens], rows: list[Floats]) -> Floats:
+        return direction([np.array([direction([span]) for span in rows])])
+
+    def read_menu(self, menu: Menu, options: list[Floats]) -> Floats:
+        return np.array(options)
+
+    def read_situation(self, text: str, windows: list[Tokens], rows: Iterable[Floats]) -> Floats:
+        return direction(rows)
+
+    def score(self, situation: Floats, menu: Floats) -> Scores:
+        logits: list[float] = cosines(menu, situation).tolist()
+        return Scores(logits, fit=max(logits))
+
+    def known_logits(self) -> tuple[float, ...]:
+        rows = made_up_rows()
+        options = np.array([direction([rows[first:]]) for first in range(3)])
+        return tuple(self.score(direction([rows[3:]]), options).logits)
+
+
+def _wording(option: Option) -> Wording:
+    text = (option_text(option),)
+    if not (option.description or option.examples):
+        return (text,)
+    return (text, *((more,) for more in (option.description, *option.examples) if more.strip()))
+
+
+def direction(blocks: Iterable[Floats]) -> Floats:
+    """The unit vector along the mean of all the rows."""
+    return unit(reduce(np.add, (rows.sum(axis=0) for rows in blocks)))
+
+
+def unit(vector: Floats) -> Floats:
+    return vector / math.sqrt(vector.dot(vector))
+
+
+def cosines(directions: Floats, other: Floats) -> Floats:
+    # Row by row it stays on this thread, where one product would wake BLAS's spinning workers.
+    products: Floats = (directions[:, None, :] @ other)[:, 0]
+    return products

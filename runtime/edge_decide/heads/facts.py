@@ -1,0 +1,156 @@
+"""The `facts` head: a cached row for each wording, with numbers as numbers.
+
+Its network is written once, in `edge_decide_models.facts_head`, and exported to the graph beside
+this file. Training lays out its inputs with the same functions.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from edge_decide.encoder import WIDTH
+from edge_decide.heads import made_up_rows
+from edge_decide.onnx_session import Floats, Session
+from edge_decide.reading import Form, Item
+
+GRAPH = Path(__file__).with_name("facts.onnx")
+INNER = 64
+ATTENTION_HEADS = 4
+ANCHOR = Form((), (0,))
+"""The first fact of every situation, so that the options always have one to attend to."""
+
+Indexes = NDArray[np.intp]
+Numbers = NDArray[np.float64]
+
+
+def _shapes() -> dict[str, tuple[int, ...]]:
+    layers: dict[str, tuple[int, ...]] = {"words": (INNER, WIDTH), "link_vector": (INNER, 1)}
+    layers |= {"norm": (INNER,), "score": (1, INNER)}
+    for mixer in ("within_item", "among_facts", "after_facts", "after_options"):
+        layers[f"{mixer}.norm"] = (INNER,)
+        layers |= {f"{mixer}.up": (2 * INNER, INNER), f"{mixer}.down": (INNER, 2 * INNER)}
+    for attention in ("to_facts", "to_options"):
+        layers |= {f"{attention}.norm_{side}": (INNER,) for side in ("asking", "told")}
+        layers |= {f"{attention}.{n}": (INNER, INNER) for n in ("query", "key", "value", "out")}
+    shapes = {f"head.{name}.weight": shape for name, shape in layers.items()}
+    shapes |= {f"head.{name}.bias": shape[:1] for name, shape in layers.items()}
+    return shapes | {"head.link_bias": (ATTENTION_HEADS, 1, 1)}
+
+
+SHAPES = _shapes()
+"""The network's tensors in a bundle."""
+
+
+class Scales(Struct, frozen=True):
+    """Each scale is a line through learned vectors at its knots. One axis holds them all."""
+
+    low: Numbers
+    span: Numbers
+    knots: Numbers
+    rows: Numbers
+    """Each knot's row in the table of vectors."""
+
+    def along_axis(self, scales: Indexes, numbers: Numbers) -> Numbers:
+        shares = np.minimum(np.maximum((numbers - self.low[scales]) / self.span[scales], 0), 1)
+        places: Numbers = np.add(shares, 2 * scales)
+        return places
+
+
+class Layout(Struct, frozen=True):
+    """A request but for its numbers. An item's code is a weighted sum of rows of the table."""
+
+    forms: tuple[Form, ...]
+    """The situation's items, then each option's."""
+    starts: Indexes
+    """Where each option's items start."""
+    names: Indexes
+    scales: Indexes
+    owners: Indexes
+    """The item of each name, then of each number's knot below, then of each one's knot above."""
+
+    @classmethod
+    def of(cls, forms: tuple[Form, ...], starts: Sequence[int]) -> "Layout":
+        of_names = [at for at, form in enumerate(forms) for _ in form.names]
+        of_numbers = [at for at, form in enumerate(forms) for _ in form.scales]
+        return cls(
+            forms,
+            np.array(starts, np.intp),
+            np.array([name for form in forms for name in form.names], np.intp),
+            np.array([scale for form in forms for scale in form.scales], np.intp),
+            np.array(of_names + of_numbers * 2, np.intp),
+        )
+
+    def members(self) -> Floats:
+        """[options, items]: 1 where the item is part of the option."""
+        option = np.searchsorted(self.starts, np.arange(len(self.forms)), side="right") - 1
+        return np.array(option == np.arange(len(self.starts))[:, None], np.float32)
+
+    def terms(self, numbers: Numbers, scales: Scales) -> tuple[Indexes, Floats]:
+        """The table's rows and their weights, in the order of `owners`."""
+        places = np.interp(scales.along_axis(self.scales, numbers), scales.knots, scales.rows)
+        below = places.astype(np.intp)
+        beyond = places - below
+        weights = np.concatenate([np.ones(len(self.names)), 1 - beyond, beyond], dtype=np.float32)
+        return np.concatenate([self.names, below, below + 1]), weights
+
+
+def flattened(
+    situation: Sequence[Item], options: Sequence[Sequence[Item]]
+) -> tuple[tuple[Form, ...], tuple[int, ...], Numbers]:
+    """The forms, where each option's start, and all the numbers."""
+    items, starts = [(ANCHOR, ()), *situation], []
+    for option in options:
+        starts.append(len(items))
+        items += option
+    numbers = np.array([number for _, numbers in items for number in numbers], np.float64)
+    return tuple([form for form, _ in items]), tuple(starts), numbers
+
+
+class Inputs(Struct, frozen=True):
+    """A layout with its wordings encoded."""
+
+    layout: Layout
+    rows: Floats
+    option_rows: Floats
+    members: Floats
+
+    @classmethod
+    def of(cls, layout: Layout, rows: Floats) -> "Inputs":
+        return cls(layout, rows, rows[layout.starts], layout.members())
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.rows, self.option_rows, self.members, self.layout.owners)
+        return sum(array.nbytes for array in arrays) + self.layout.owners.nbytes
+
+
+class FactsHead:
+    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        self._table: Floats = weights["table"]
+        self._scales = Scales(*[weights[f"scales.{name}"] for name in Scales.__struct_fields__])
+        network = {name: weights[name].reshape(shape) for name, shape in SHAPES.items()}
+        self._session = Session(GRAPH, weights=network, keep_memory=True)
+
+    def logits(self, inputs: Inputs, numbers: Numbers) -> list[float]:
+        layout = inputs.layout
+        rows, weights = layout.terms(numbers, self._scales)
+        shares = np.zeros((len(layout.forms), len(rows)), np.float32)
+        shares[layout.owners, np.arange(len(rows))] = weights
+        logits: list[float] = self._session.run(
+            rows=inputs.rows,
+            shares=shares,
+            vectors=self._table[rows],
+            option_rows=inputs.option_rows,
+            members=inputs.members,
+        ).tolist()
+        return logits
+
+    def known_logits(self) -> tuple[float, ...]:
+        scales = tuple(range(min(len(self._scales.low), 3)))
+        layout = Layout.of((ANCHOR, Form((), (1,), scales), *[ANCHOR] * 6), range(5, 8))
+        numbers = (self._scales.low + self._scales.span / 3)[: len(scales)]
+        return tuple(self.logits(Inputs.of(layout, made_up_rows() * (8 / WIDTH) ** 0.5), numbers))

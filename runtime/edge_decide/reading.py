@@ -1,0 +1,244 @@
+"""A situation or option as a model reads it: wordings, names, and numbers as numbers."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
+
+from msgspec import Struct, structs
+
+from edge_decide.facts import Fact, bad_names
+from edge_decide.lifting import Mention, folded, pieces, spelled
+from edge_decide.menu import Menu
+from edge_decide.request import Option, Situation
+from edge_decide.schema import ANY_WORD, WHOLE, Field, Schema, is_in_text, key_in_text, keyed, shown
+
+_RANKED_NUMBERS = 4
+_COMMA_IN_A_NUMBER = re.compile(r"\d,\d")
+
+
+class Form(Struct, frozen=True, cache_hash=True):
+    """All of a fact but its numbers."""
+
+    texts: tuple[str, ...]
+    names: tuple[int, ...] = ()
+    """Rows in the head's table of names: its key, and the identifiers in it."""
+    scales: tuple[int, ...] = ()
+    """For each of its numbers, the scale that the head reads it on."""
+    is_free_text: bool = False
+
+
+Item = tuple[Form, tuple[float, ...]]
+
+
+class Reading(Struct):
+    text: str = ""
+    """For a head that reads whole texts."""
+    items: list[Item] = []
+    bad: list[str] = []
+    """The facts that are absent though required, failed, or far outside their trained range."""
+    strange: list[str] = []
+    """The facts that hold an identifier which training never met."""
+    unused: list[str] = []
+    """The facts that training never met."""
+
+
+def read_whole(situation: Situation) -> Reading:
+    """For a model that has no schema."""
+    return Reading(situation.text, bad=bad_names(situation.facts))
+
+
+class Reader:
+    """Numbers the schema's names and scales, in an order that is part of the bundle format."""
+
+    def __init__(self, schema: Schema, learned: Sequence[str], *, as_text: bool) -> None:
+        names, scales = count(1), count()
+        self.option_names = dict(zip(learned, names, strict=False))
+        self._situation = _Fields(schema.situation, names, scales, of_options=False)
+        self._options = _Fields(schema.options, names, scales, of_options=True)
+        self.name_count, self.scale_count = next(names), next(scales)
+        self.rank_scales = {scale for each in self._options.ranks.values() for scale in each}
+        self.compares_options = any(field.kind == "quantity" for field in schema.options.values())
+        self._as_text = as_text
+        self._reads_instructions = schema.reads_instructions
+        used = [
+            key
+            for key, field in schema.situation.items()
+            if field.kind != "ignored" and not is_in_text(key)
+        ]
+        self._only_key = used[0] if len(used) == 1 else None
+
+    def situation(self, situation: Situation) -> Reading:
+        facts, reading = situation.facts, Reading()
+        if self._only_key == WHOLE and any(isinstance(fact.path[0], str) for fact in facts):
+            facts, reading.bad = (), bad_names(facts)  # trained on strings: read it written out
+        if not facts:
+            facts = (Fact((self._only_key or WHOLE,), situation.text),)
+        kept = self._situation.read(facts, reading)
+        if not (kept or reading.bad):  # it says only what the model cannot read
+            reading.strange += reading.unused
+        if self._as_text:
+            bare = (self._only_key, WHOLE)
+            texts = (f"{'' if key in bare else key + ': '}{spelled(value)}" for key, value in kept)
+            reading.text = "; ".join(texts) or "no readings"
+        return reading
+
+    def instructions(self, menu: Menu) -> list[Item]:
+        if not (self._reads_instructions and menu.options and menu.instructions.strip()):
+            return []
+        return [(Form((folded(menu.instructions),)), ())]
+
+    def options(self, menu: Menu) -> list[Reading]:
+        """One for each option, or for a yes/no question. Its first item is its text."""
+        options = menu.options or (Option(menu.learned_ids[0], menu.instructions),)
+        readings = [self._option(option) for option in options]
+        self._rank([reading.items for reading in readings])
+        return readings
+
+    def _option(self, option: Option) -> Reading:
+        reading = Reading()
+        self._options.read((Fact((WHOLE,), option.text), *option.facts), reading)
+        form, numbers = reading.items[0] if reading.items else (Form((option.text,)), ())
+        more = filter(None, map(folded, (option.description, *option.examples)))
+        name = self.option_names.get(option.learned_id)
+        names = (*form.names, name) if name else form.names
+        reading.items[:1] = [
+            (structs.replace(form, texts=(*form.texts, *more), names=names), numbers)
+        ]
+        return reading
+
+    def _rank(self, options: list[list[Item]]) -> None:
+        """On a scale of rank, a number becomes its place among its peers, from 0 to 1."""
+        peers = defaultdict(list)
+        for items in options:
+            for form, numbers in items:
+                for scale, number in zip(form.scales, numbers, strict=True):
+                    if scale in self.rank_scales:
+                        peers[scale].append(number)
+        if not peers:
+            return
+        for numbers_on_offer in peers.values():
+            numbers_on_offer.sort()
+        for items in options:
+            for index, (form, numbers) in enumerate(items):
+                pairs = zip(form.scales, numbers, strict=True)
+                ranked = [_place(n, peers[scale]) if scale in peers else n for scale, n in pairs]
+                items[index] = (form, tuple(ranked))
+
+
+def _place(number: float, peers: list[float]) -> float:
+    below, above = bisect_left(peers, number), len(peers) - bisect_right(peers, number)
+    return below / (below + above) if below + above else 0.5
+
+
+class _Fields:
+    def __init__(
+        self,
+        fields: Mapping[str, Field],
+        names: Iterator[int],
+        scales: Iterator[int],
+        of_options: bool,
+    ) -> None:
+        self.ranks: dict[str, tuple[int, ...]] = {}
+        self._fields = fields
+        self._shown = partial(shown, whole="text" if of_options else "the situation")
+        self._required = {key for key, field in fields.items() if field.required}
+        self._names: dict[tuple[str, str | None], int] = {}
+        self._quantities: dict[str, tuple[float, float, Form]] = {}
+        for key, field in sorted(fields.items()):
+            self._names |= {(key, value): next(names) for value in (None, *field.names)}
+            if of_options and field.kind != "name" and not is_in_text(key):
+                ranks = 1 if field.kind == "quantity" else _RANKED_NUMBERS
+                self.ranks[key] = tuple(next(scales) for _ in range(ranks))
+            if field.kind == "quantity":
+                own = (next(scales), *self.ranks.get(key, ()))
+                form = Form((key.replace(".", " "),), (self._names[key, None],), own)
+                self._quantities[key] = (*field.plausible, form)
+
+    def read(self, facts: Sequence[Fact], reading: Reading) -> list[tuple[str, float | str]]:
+        """Add the facts to `reading`. Returns the keys and values of those that may be used."""
+        met, kept = set(), []
+        for key, value, fact in keyed(facts):
+            if key not in self._fields and not (key := self._unknown(key, value, fact, reading)):
+                continue
+            met.add(key)
+            field = self._fields[key]
+            if field.kind == "quantity":
+                low, high, form = self._quantities[key]
+                if isinstance(value, float) and low <= value <= high:
+                    reading.items.append((form, (value,) * len(form.scales)))
+                else:
+                    value = None
+            elif field.kind == "ignored":
+                continue
+            elif value is not None and field.kind == "name":
+                text = spelled(value)
+                names = (self._names[key, None], *self._name(key, text, reading, fact.name))
+                reading.items.append((Form((f"{key.replace('.', ' ')}: {text}",), names), ()))
+            elif value is not None:
+                for piece, mentions in pieces(spelled(value)):
+                    reading.items.append(self._piece(key, piece, mentions, met, reading))
+            if value is None:
+                reading.bad.append(fact.name)
+            else:
+                kept.append((key, value))
+        reading.bad += map(self._shown, sorted(self._required - met))
+        return kept
+
+    def _unknown(self, key: str, value: object, fact: Fact, reading: Reading) -> str:
+        """The key of the list of names that the fact is in. Any other goes on record as unread."""
+        listed = self._fields.get(key.rpartition(".")[0])
+        if listed and listed.kind in ("name", "ignored") and isinstance(fact.path[-1], int):
+            return key.rpartition(".")[0]
+        name = fact.name or self._shown(key)
+        first = self._fields.get(
+            folded(".".join(p if isinstance(p, str) else "0" for p in fact.path))
+        )
+        if value is None:
+            reading.bad.append(name)
+        elif first and first.kind != "ignored":  # a list is longer than any in training
+            reading.strange.append(name)
+        else:
+            reading.unused.append(name)
+        return ""
+
+    def _name(self, key: str, value: str, reading: Reading, name: str = "") -> tuple[int, ...]:
+        if row := self._names.get((key, value)):
+            return (row,)
+        if self._fields[key].closed:
+            reading.strange.append(name or self._shown(key))
+        return ()
+
+    def _piece(
+        self, key: str, text: str, mentions: list[Mention], met: set[str], reading: Reading
+    ) -> Item:
+        names, start = [self._names[key, None]], 0
+        words: list[str] = []
+        scales: list[int] = []
+        numbers: list[float] = []
+        anywhere = key_in_text(key, ANY_WORD)
+        for mention in mentions:
+            place, value = key_in_text(key, mention.after), mention.value
+            met.add(place)
+            if place in self._fields and place not in self._quantities:
+                names += self._name(place, spelled(value), reading)
+            elif anywhere in self._quantities and isinstance(value, float):
+                # What is learned on the shared scale carries over to a new way of saying it.
+                known = [self._quantities[at] for at in (place, anywhere) if at in self._quantities]
+                low, high, _ = known[0]
+                # "2,800" is one number or two. Only training can have shown which.
+                is_split = len(known) == 1 and _COMMA_IN_A_NUMBER.match(
+                    text, max(mention.start - 2, 0)
+                )
+                if low <= value <= high and not is_split:
+                    scales += [form.scales[0] for _, _, form in known]
+                    scales += self.ranks.get(key, ())[len(words) : len(words) + 1]
+                    numbers += [value] * (len(scales) - len(numbers))
+                else:
+                    reading.bad.append(self._shown(place))
+                words.append(text[start : mention.start])
+                start = mention.end
+        wording = "#".join([*words, text[start:]]).strip()
+        return Form((wording,), tuple(names), tuple(scales), is_free_text=True), tuple(numbers)

@@ -1,0 +1,197 @@
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edge_decide import Decider, RequestError
+from edge_decide.explaining import explained
+from edge_decide.heads.facts import GRAPH, INNER, SHAPES
+from edge_decide.onnx_session import Session
+from edge_decide.request import parse_request
+from edge_decide_models.facts_head import FactsHead
+from edge_decide_models.knots import fit_scales
+from support import run, run_json, train, write_lines
+from tasks import ALARMS, alarm_codes, middle_number, notes_and_readings
+
+CODE = next(code for code, action in ALARMS.items() if action == "reset")
+USUAL = {"signal": CODE, "motor temp": 41.234}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alarms")
+    lines = [
+        f"{n};2026-12-31 {n // 3600:02}:{n // 60 % 60:02}:{n % 60:02};"
+        + "{signal};{motor temp}".format_map(row["situation"]).replace(".", ",")
+        + f";{row['label']}"
+        for n, row in enumerate(alarm_codes(3000, 0))
+    ]
+    (folder / "log.csv").write_text("\n".join(["Row;Time;Signal;Motor_Temp;Action", *lines]))
+    result = run_json("train", folder / "log.csv", "--label", "action", "--out", folder)
+    assert (result["head"], result["split"]) == ("facts", "the latest rows, split by time")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def alarms(folder):
+    return Decider.load(folder)
+
+
+def accuracy(folder, rows, *arguments):
+    data = write_lines(folder / "test.jsonl", rows)
+    return run_json("eval", data, "--model", folder, *arguments)["new"]["accuracy"]
+
+
+@pytest.mark.parametrize("backend", ["onnx-int8", "onnx-fp32"])
+def test_alarm_codes_in_no_order_are_learned_beside_a_reading(folder, backend):
+    assert accuracy(folder, alarm_codes(500, 1), "--backend", backend) >= 0.99
+
+
+def test_numbers_are_numbers(alarms):
+    choices = [alarms.decide(USUAL | {"motor temp": temp}).choice for temp in (79.89, 80.21)]
+    assert choices == ["reset", "stop"]
+
+
+@settings(max_examples=30)
+@given(st.floats(20, 95), st.randoms(use_true_random=False))
+def test_order_case_and_spelling_change_nothing(alarms, temp, rng):
+    options = rng.sample(sorted(set(ALARMS.values())), 4)
+    respelled = {"MOTOR_temp": repr(temp), "time": "noon", "Signal": np.int32(CODE)}
+    assert alarms.decide(respelled, options) == alarms.decide(USUAL | {"motor temp": temp})
+
+
+def test_steady_telemetry_runs_no_encoder_pass(folder, monkeypatch):
+    decider = Decider.load(folder)
+    decider.decide(USUAL)
+    monkeypatch.setattr(decider.model.encoder, "encode", None)
+    assert decider.decide(USUAL | {"motor temp": 90.5}, ["stop", "ignore"]).choice == "stop"
+
+
+@pytest.mark.parametrize("bad", [None, math.nan, math.inf, -999, 6553.5, "ERR"])
+def test_a_bad_reading_is_named_and_never_enters_the_arithmetic(alarms, bad):
+    decision = alarms.decide(USUAL | {"motor temp": bad})
+    assert (decision.reason, decision.bad_facts) == ("bad_reading", ("motor temp",))
+    assert decision == alarms.decide({"signal": CODE})
+
+
+def test_it_abstains_for_the_other_reasons_and_says_what_it_did_not_know(alarms):
+    unknown = alarms.decide(USUAL | {"signal": 260})
+    assert (unknown.reason, unknown.bad_facts) == ("unfamiliar", ("signal",))
+    for wrong in (["stop", "ignore", "call service"], ["stop"]):
+        assert alarms.decide(USUAL, wrong).reason == "no_fit"
+    new = alarms.decide(USUAL, ["dance", "sing"])
+    assert (new.choice, new.untrained) == (None, ("dance", "sing"))
+    assert alarms.decide("the motor is hot").reason == "bad_reading"
+    extra = alarms.decide(USUAL | {"colour": "red"})
+    assert (extra.choice, extra.unused_facts) == ("reset", ("colour",))
+
+
+def test_too_many_options_are_refused(alarms):
+    with pytest.raises(RequestError, match="257 entries; the limit is 256"):
+        alarms.decide(USUAL, [f"bin {n}" for n in range(257)])
+
+
+def test_the_fact_that_moved_the_answer_is_shown(folder):
+    situation = f'{{"signal": {CODE}, "motor temp": 90.25}}'
+    printed = run("decide", situation, "--explain", "--model", folder).stdout.splitlines()
+    assert printed[4].startswith("what spoke most for (+) and against (-) 'stop'")
+    assert printed[5].split()[1:] == ["motor", "temp:", "90.25"]
+    assert float(printed[5].split()[0]) > 3
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.svg", b"<?xml"), ("a.PNG", b"\x89PNG")])
+def test_a_report_is_drawn(folder, name, start):
+    rows = [row | {"label": "stop"} for row in alarm_codes(50, 2)]
+    accuracy(folder, rows, "--plot", folder / name)
+    assert (folder / name).read_bytes().startswith(start)
+
+
+def test_the_benchmark_uses_the_models_own_facts(folder):
+    result = run_json("bench", "--seconds", 1, "--model", folder)
+    assert (result["head"], result["facts"], result["options"]) == ("facts", 2, 4)
+
+
+def test_rows_without_a_column_that_the_model_needs_are_refused(folder):
+    data = write_lines(folder / "test.jsonl", [{"situation": {"signal": CODE}, "label": "stop"}])
+    assert "the model needs ['motor temp']" in run("eval", data, "--model", folder).stderr
+
+
+def test_options_are_compared_with_each_other(tmp_path):
+    train(tmp_path, middle_number(2600, 0), "--epochs", 8)
+    assert accuracy(tmp_path, middle_number(300, 1)) >= 0.97
+
+
+def test_words_and_readings_decide_together_also_among_new_options(tmp_path):
+    train(tmp_path, notes_and_readings(2600, 0), "--epochs", 12)
+    assert accuracy(tmp_path, notes_and_readings(300, 1, new_parts=True)) >= 0.95
+    off_topic = {"note": "what a lovely painting", "wear percent": 9, "load kg": 9}
+    assert Decider.load(tmp_path).decide(off_topic, ["inspect the chain"]).reason == "unfamiliar"
+
+
+def test_a_yes_no_question_on_numbers_in_a_text(tmp_path):
+    def rows(count, seed):
+        rng = random.Random(seed)
+        for _ in range(count):
+            load, limit = rng.randint(0, 900), rng.randint(200, 700)
+            yield {
+                "situation": f"crane lifts {load} kg; its limit is {limit} kg",
+                "question": {"type": "yesno", "instructions": "Is it overloaded?"},
+                "label": None if load > 800 else load > limit,
+            }
+
+    train(tmp_path, rows(2600, 0), "--epochs", 12)
+    assert accuracy(tmp_path, rows(300, 1)) >= 0.96
+    decide = Decider.load(tmp_path).decide
+    assert decide("crane lifts 880 kg; its limit is 300 kg").choice is None
+    assert decide("crane lifts 90.5 kg; its limit is 300 kg").choice == "no"
+    assert decide("crane lifts 90.5 kg, cable frayed; its limit is 300 kg").reason == "unfamiliar"
+
+
+def test_options_with_facts_of_their_own(tmp_path):
+    def robots(*states):
+        return [{"id": f"r{n}", "facts": {"m": m, "state": s}} for n, (m, s) in enumerate(states)]
+
+    def rows(rng):
+        for _ in range(2600):
+            states = [(rng.uniform(1, 50), rng.choice(["idle", "busy"])) for _ in range(3)]
+            idle = [(m, f"r{n}") for n, (m, state) in enumerate(states) if state == "idle"]
+            label = min(idle)[1] if idle else None
+            yield {"situation": "a job", "question": {"options": robots(*states)}, "label": label}
+
+    train(tmp_path, rows(random.Random(0)), "--epochs", 8)
+    decide = Decider.load(tmp_path).decide
+    assert decide("a job", robots((9, "busy"), (40, "idle"), (20, "idle"))).choice == "r2"
+    assert decide("a job", robots((9, "busy"), (40, "busy"))).reason == "no_fit"
+    request = parse_request({"situation": "a job", "options": robots((40, "idle"), (9, "idle"))})
+    influences = explained(Decider.load(tmp_path).model, request).explanation.influences
+    assert influences[0].part == "m (of the options)"
+    strange = decide("a job", robots((9, "not idle"), (40, "idle")))
+    assert (strange.reason, strange.bad_facts) == ("unfamiliar", ("r0.state",))
+
+
+def test_one_wild_value_leaves_the_others_apart():
+    numbers = np.append(np.linspace(0, 1, 100), 1e25)
+    scales = fit_scales(np.full(101, 3), numbers, np.zeros(101, int), 4, (), row=0)
+    assert len(set(scales.along_axis(np.full(101, 3), numbers))) == 101
+
+
+def test_the_shipped_graph_is_the_torch_module():
+    torch.manual_seed(0)
+    module = FactsHead()
+    for parameter in module.parameters():
+        torch.nn.init.normal_(parameter, std=0.2)
+    weights = {f"head.{name}": tensor.numpy() for name, tensor in module.state_dict().items()}
+    assert {name: tensor.shape for name, tensor in weights.items()} == SHAPES
+    rows, shares, vectors = torch.randn(9, 384) / 20, torch.rand(9, 30), torch.randn(30, INNER)
+    members = torch.eye(9)[[5, 6, 8]] + torch.eye(9)[7] * torch.tensor([[0], [1], [0]])
+    inputs = {"rows": rows, "shares": shares, "vectors": vectors, "members": members}
+    inputs["option_rows"] = rows[[5, 6, 8]]
+    found = Session(GRAPH, weights=weights).run(**{k: v.numpy() for k, v in inputs.items()})
+    with torch.no_grad():
+        items, links = module.read(rows) + shares @ vectors, inputs["option_rows"] @ rows.T
+        expected = module.logits(items, links, members, 1 - members.sum(0, keepdim=True), None)
+    assert found == pytest.approx(expected.numpy(), abs=1e-4)

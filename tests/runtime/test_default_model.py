@@ -1,0 +1,160 @@
+"""The shipped default model, on model-labelled cases apart from those of its recipe."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from edge_decide.errors import ModelError
+from edge_decide.heads.general.head import GeneralHead
+from edge_decide.stock import GENERAL_WEIGHTS
+
+JOBS = ["tension the chain", "top up the coolant", "replace the fuse", "lubricate the bearing"]
+HOME = ["turn on the fan", "open the garage", "set an alarm", "start the dishwasher"]
+VALVE = ["open the valve", "close the valve"]
+MOODS = {"type": "score", "options": ["negative", "neutral", "positive"]}
+SEVERITY = {"type": "score", "instructions": "How severe?", "options": ["low", "medium", "high"]}
+MINUTES = "The team met and went through the agenda. " * 40
+
+
+def among(*options):
+    return {"options": list(options)}
+
+
+def asking(question):
+    return {"type": "yesno", "instructions": question}
+
+
+@pytest.mark.parametrize(
+    ("situation", "question", "right"),
+    [
+        ("the chain is sagging and skipping teeth", among(*JOBS), JOBS[0]),
+        ({"alarm": "coolant low", "unit": "lathe"}, among(*JOBS), JOBS[1]),
+        ("BEARING DRY AND SQUEAKING", among(*JOBS), JOBS[3]),
+        ("wake me up at 6 tomorrow", among(*HOME), HOME[2]),
+        ("shut the valve", among(*VALVE), VALVE[1]),
+        ("please open the valve now", among(*VALVE), VALVE[0]),
+        ("there is no paper left", among("add paper", "call security"), "add paper"),
+        ("the fuse is fine but the chain is slack", among(*JOBS), JOBS[0]),
+        ("Water is leaking from the valve.", asking("Is there a leak?"), "yes"),
+        ("The pipe is not leaking.", asking("Is the pipe leaking?"), "no"),
+        ("The valve is shut.", asking("Is the valve open?"), "no"),
+        ("I love this product, it is wonderful", MOODS, "positive"),
+        ("Terrible quality, it fell apart.", MOODS, "negative"),
+        ("I am livid about this", {"type": "score", "options": ["calm", "furious"]}, "furious"),
+        ("The factory is on fire and people are trapped", SEVERITY, "high"),
+        ("A small scratch on the housing", SEVERITY, "low"),
+    ],
+)
+def test_answers(default, situation, question, right):
+    assert default.decide(situation, **question).choice == right
+
+
+@pytest.mark.parametrize(
+    ("situation", "question", "wrong"),
+    [
+        ("don't open the valve", among(*VALVE), VALVE[0]),
+        ("the chain doesn't need tensioning", among(*JOBS), JOBS[0]),
+        ("I checked the coolant and it is ok", among(*JOBS), JOBS[1]),
+        ("the fuse was already replaced", among(*JOBS), JOBS[2]),
+        ("turn off the fan", among(*HOME), HOME[0]),
+        ("cancel the alarm", among(*HOME), HOME[2]),
+        ("we are going too fast", among("speed up", "slow down"), "speed up"),
+        ("the car is too close", among("move closer", "move away"), "move closer"),
+        ("the soup is too salty", among("add salt", "add water"), "add salt"),
+        ("wall on the right", among("turn left", "turn right"), "turn right"),
+        ("coolant 100%", among(*JOBS), JOBS[1]),
+        ("the parcel weighs 12 kg", among("under 5 kg", "over 5 kg"), "under 5 kg"),
+        ("The pump stopped leaking.", asking("Is the pump leaking?"), "yes"),
+        ("The machine is unsafe.", asking("Is the machine safe?"), "yes"),
+        ("The oil level is normal.", asking("Is the oil level low?"), "yes"),
+        ("Pump 1 is leaking.", asking("Is pump 2 leaking?"), "yes"),
+        ("The temperature is 40.", asking("Is the temperature above 80?"), "yes"),
+        ("not bad at all", MOODS, "negative"),
+        (MINUTES + "A pipe has burst.", asking("Is there a leak?"), "no"),
+        ("The chain was logged. " * 40 + "The coolant is empty.", among(*JOBS), JOBS[0]),
+    ],
+)
+def test_is_not_misled(default, situation, question, wrong):
+    assert default.decide(situation, **question).choice != wrong
+
+
+@pytest.mark.parametrize(
+    ("situation", "question", "reason"),
+    [
+        ("who won the world cup", among(*JOBS), "no_fit"),
+        ("the cat is asleep", among("start the motor"), "no_fit"),
+        ("Ventil bitte nicht öffnen", among(*VALVE), "unfamiliar"),
+        ("qwpo zzx 88 lkj", asking("Is there a leak?"), "unfamiliar"),
+        ("fan 7 is rattling", among("check fan 1", "check fan 2"), "low_confidence"),
+        ("the fuse blew", among(*JOBS) | {"instructions": "What is not needed?"}, "low_confidence"),
+    ],
+)
+def test_says_why_it_abstains(default, situation, question, reason):
+    assert default.decide(situation, **question).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("situation", "right", "wrong"),
+    [
+        ("the tea is too hot", "cool the tea", "heat the tea"),
+        ("smoke in room 210", "check room 210", "check room 201"),
+        ("motor 1 is fine, motor 2 is smoking", "stop motor 2", "stop motor 1"),
+    ],
+)
+def test_cues_set_the_best_option(default, situation, right, wrong):
+    assert default.decide(situation, [right, wrong]).best == right
+
+
+def test_a_long_report_is_still_checked_against_the_option_that_wins(default):
+    report = (
+        "During the second half of the night shift the operator in the east hall "
+        "reported to the foreman that the coolant tank on the lathe was {}"
+    )
+    options = ["fill the coolant tank", "replace the fuse"]
+    assert default.decide(report.format("empty"), options).choice == options[0]
+    assert default.decide(report.format("full"), options).choice is None
+
+
+@pytest.mark.parametrize(
+    "more", [{"description": "for strange noises"}, {"examples": ["it rattles", "odd sound"]}]
+)
+def test_descriptions_and_examples_help_at_once(default, more):
+    situation, other = "it is making a weird clicking noise", "call the plumber"
+    assert default.decide(situation, ["plan B", other]).choice is None
+    option = {"id": "B", "text": "plan B", **more}
+    assert default.decide(situation, [option, other]).choice == "B"
+
+
+def test_other_options_do_not_change_the_odds_between_two(default):
+    def odds(options):
+        probabilities = default.decide("the fuse is fine, check the chain", options).probabilities
+        return probabilities[JOBS[0]] / probabilities[JOBS[2]]
+
+    assert odds([JOBS[0], JOBS[2]]) == pytest.approx(odds(JOBS + HOME), rel=1e-4)
+
+
+@pytest.mark.parametrize("text", ["...", "not", "too", "a", "5", "and and", "'s", "on", "x" * 5000])
+@pytest.mark.parametrize("kind", ["choice", "score", "yesno"])
+def test_scraps_of_text_get_a_decision(default, text, kind):
+    question = {} if kind == "yesno" else among(text, "critical")
+    decision = default.decide(text, type=kind, instructions=text, **question)
+    assert sum(decision.probabilities.values()) == pytest.approx(1)
+
+
+def test_weights_of_another_shape_are_refused():
+    weights = safetensors.numpy.load_file(GENERAL_WEIGHTS)
+    with pytest.raises(ModelError, match="another version"):
+        GeneralHead(weights | {"choice": np.zeros(3, np.float32)})
+
+
+@pytest.mark.skipif("EDGE_DECIDE_TEST_DATA" not in os.environ, reason="needs the public data")
+def test_behaviour_cases(default):
+    path = Path(os.environ["EDGE_DECIDE_TEST_DATA"], "..", "cases", "default.jsonl")
+    cases = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    choices = [(case, default.decide(**case["request"]).choice) for case in cases]
+    assert not [case for case, choice in choices if case["kind"] == "plain" and not choice]
+    assert len([case for case, choice in choices if choice not in (None, case["right"])]) <= 1
