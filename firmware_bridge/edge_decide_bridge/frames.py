@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from zlib import crc32
 
 from edge_decide import limits
 from edge_decide.errors import RequestError
-from edge_decide.jsonlines import decode_text
+from edge_decide_bridge.counters import Counters
 
 REQUEST = b">"
 REPLY = b"<"
-LARGEST_ID = 9999
+IDS = 10_000
 FRAME_BYTES = limits.REQUEST_BYTES
 
 _TRAILER_BYTES = len("*01234567")
 _BOUNDARY = re.compile(rb"([<>\r\n])")
 _HEADER = re.compile(rb"[<>](\d{1,4}) ")
+_HEADER_SO_FAR = re.compile(rb"[<>]\d{0,4}")
 _RESERVED = re.compile(rb"[\x00-\x1f\x7f<>|*\\]")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2})?")
 
@@ -26,32 +27,51 @@ class Frame:
     """A frame whose CRC was right."""
 
     id: int
-    body: bytes | None
-    """None if it was too long to keep."""
+    kept: bytes | None
+    """The body, or None if it was too long to keep."""
     crc: int
+    began: float = field(default=0.0, compare=False)
+    """When its start mark came."""
 
-    def fields(self) -> list[str]:
-        """The verb, then what follows it."""
-        if self.body is None:
+    @property
+    def body(self) -> bytes:
+        if self.kept is None:
             raise limits.too_many_bytes("the frame")
-        return [decode_text(_ESCAPE.sub(_unescape, field)) for field in self.body.split(b"|")]
+        return self.kept
+
+    def fields(self, encoding: str = "utf-8") -> list[str]:
+        """The head, then what follows it."""
+        return split(self.body, encoding)
 
 
-@dataclass
-class Counters:
-    frames: int = 0
-    damaged_frames: int = 0
-    noise_bytes: int = 0
-
-    def __str__(self) -> str:
-        damage = f"{self.damaged_frames} damaged, {self.noise_bytes} bytes of noise"
-        return f"{self.frames} good frames, {damage}"
+def join(fields: Iterable[str], encoding: str = "utf-8", errors: str = "strict") -> bytes:
+    return b"|".join(_RESERVED.sub(_escape, encoded(text, encoding, errors)) for text in fields)
 
 
-def encode(mark: bytes, frame_id: int, fields: Iterable[str], seed: int = 0) -> tuple[bytes, int]:
+def encoded(text: str, encoding: str, errors: str = "strict") -> bytes:
+    try:
+        return text.encode(encoding, errors)
+    except UnicodeEncodeError as error:
+        raise RequestError(
+            "bad_encoding",
+            f"{encoding} has no {error.object[error.start]!a}. Leave it out, or use a UTF-8 link",
+        ) from None
+
+
+def split(body: bytes, encoding: str = "utf-8") -> list[str]:
+    try:
+        return [_ESCAPE.sub(_unescape, raw).decode(encoding) for raw in body.split(b"|")]
+    except UnicodeDecodeError as error:
+        raise RequestError(
+            "bad_encoding",
+            f"the byte 0x{error.object[error.start]:02X} is not valid {encoding}. Send that, or "
+            "name the host's encoding in the link's settings, such as --encoding latin-1",
+        ) from None
+
+
+def seal(mark: bytes, frame_id: int | str, body: bytes, seed: int = 0) -> tuple[bytes, int]:
     """A frame's bytes and its CRC. For a reply, `seed` is the request's CRC."""
-    body = b"|".join(_RESERVED.sub(_escape, field.encode()) for field in fields)
-    checked = b"%s%d %s" % (mark, frame_id, body)
+    checked = b"%s%s %s" % (mark, str(frame_id).encode(), body)
     if len(checked) + _TRAILER_BYTES > FRAME_BYTES:
         raise limits.too_many_bytes("the request" if mark == REQUEST else "the reply")
     crc = crc32(checked, seed)
@@ -65,54 +85,76 @@ class Parser:
         self.counters = counters or Counters()
         self._mark = mark
         self._seed = seed
+        self._began = 0.0
         self._reset()
 
     @property
     def in_frame(self) -> bool:
-        return bool(self._buffer)
+        return self._buffer.startswith(self._mark)
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def feed(self, data: bytes, now: float = 0.0) -> list[Frame]:
         frames = []
         for piece in _BOUNDARY.split(data):
             if piece in (b"\r", b"\n"):
-                if self._buffer and (frame := self._finish()):
+                if frame := self._checked():
                     frames.append(frame)
+                    self.counters.frames += 1
+                    self._reset()
+                self._abandon()
             elif piece in (REQUEST, REPLY):
-                self.counters.damaged_frames += bool(self._buffer)
-                self._reset()
-                if piece == self._mark:
-                    self._buffer += piece
-                else:
-                    self.counters.noise_bytes += 1
+                self._abandon()
+                self._buffer += piece
+                self._began = now
             elif self._buffer:
                 self._append(piece)
+            elif self._in_echo:
+                self.counters.echo_bytes += len(piece)
             else:
                 self.counters.noise_bytes += len(piece)
         return frames
 
     def _reset(self) -> None:
         self._buffer = bytearray()  # empty between frames
+        self._id: int | None = None
         self._crc = self._seed
-        self._overlong_start = b""
+        self._is_overlong = False
+        self._in_echo = False
+
+    def _abandon(self) -> None:
+        if self._id is None:
+            self.counters.noise_bytes += len(self._buffer)
+        else:
+            self.counters.damaged_frames += 1
+        self._reset()
 
     def _append(self, piece: bytes) -> None:
         self._buffer += piece
+        if self._id is None:
+            self._read_id()
         if len(self._buffer) > FRAME_BYTES:
-            # Keep only the id and a running CRC: enough to send its sender an error.
-            self._overlong_start = self._overlong_start or bytes(self._buffer[:8])
+            # Keep only a running CRC: enough to send its sender an error.
+            self._is_overlong = True
             self._crc = crc32(self._buffer[:-_TRAILER_BYTES], self._crc)
             del self._buffer[:-_TRAILER_BYTES]
 
-    def _finish(self) -> Frame | None:
+    def _read_id(self) -> None:
+        if header := _HEADER.match(self._buffer):
+            if self.in_frame:
+                self._id = int(header[1])
+            else:
+                self.counters.echo_bytes += len(self._buffer)
+                self._reset()
+                self._in_echo = True
+        elif not _HEADER_SO_FAR.fullmatch(self._buffer):
+            self._abandon()
+
+    def _checked(self) -> Frame | None:
         checked, trailer = bytes(self._buffer[:-_TRAILER_BYTES]), self._buffer[-_TRAILER_BYTES:]
-        crc, overlong_start = crc32(checked, self._crc), self._overlong_start
-        self._reset()
-        header = _HEADER.match(overlong_start or checked)
-        if header is None or trailer.upper() != b"*%08X" % crc:
-            self.counters.damaged_frames += 1
+        crc = crc32(checked, self._crc)
+        if self._id is None or trailer.upper() != b"*%08X" % crc:
             return None
-        self.counters.frames += 1
-        return Frame(int(header[1]), None if overlong_start else checked[header.end() :], crc)
+        body = None if self._is_overlong else checked.partition(b" ")[2]
+        return Frame(self._id, body, crc, self._began)
 
 
 def _escape(match: re.Match[bytes]) -> bytes:

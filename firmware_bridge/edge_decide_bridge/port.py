@@ -1,19 +1,24 @@
 """A serial port. Its quirks live here and nowhere else."""
 
 import errno
+import logging
 import os
-import select
 import termios
-import time
+from contextlib import suppress
+from pathlib import Path
 
 import serial
+import serial.rs485
 
 from edge_decide.errors import LinkError
-from edge_decide_bridge.stop import Stop, wait_for
+from edge_decide_bridge.line import Line
+from edge_decide_bridge.settings import LineSettings
 
-DEFAULT_BAUD = 115200
+LASTING_NAMES = Path("/dev/serial/by-id")
+DRIVERS = Path("/sys/class/tty")
 
-_BITS_PER_BYTE = 10
+_log = logging.getLogger(__name__)
+
 _MISSING = ("port_missing", "is missing. Plug it in, and see /dev/serial/by-id for lasting names")
 _DENIED = ("port_denied", "is not permitted to this user. Join its group, usually dialout")
 _BUSY = (
@@ -29,59 +34,81 @@ _CAUSES = {
     errno.EBUSY: _BUSY,
     errno.EAGAIN: _BUSY,
 }
+_CONTROL_FLAGS = 2
 
 
-class Port:
+class Port(Line):
     """pyserial only opens and configures it: its reads and writes can hang or spin."""
 
-    def __init__(self, name: str, baud: int) -> None:
+    def __init__(self, name: str, settings: LineSettings) -> None:
         self.name = name
-        self._baud = baud
+        data_bits, parity, stop_bits = tuple(settings.framing.upper())
+        self._serial = serial.Serial(
+            None, settings.baud, int(data_bits), parity, int(stop_bits), exclusive=True
+        )
         try:
-            self._serial = serial.Serial(name, baud, exclusive=True)
+            self._serial.port = name
+            self._open(settings)
         except (OSError, ValueError, termios.error) as error:
-            other = ("port_failed", f"cannot be set up at {baud} baud ({error}). Check the name")
+            self._serial.close()
+            how = f"{settings.baud} baud, {settings.framing}"
+            other = ("port_failed", f"cannot be set up at {how} ({error}). Check the name")
             code, cause = _CAUSES.get(getattr(error, "errno", 0), other)
             raise LinkError(code, f"serial port {name} {cause}") from None
-        self._descriptor = self._serial.fileno()
+        super().__init__(self._serial.fileno())
 
-    def wire_seconds(self, size: int) -> float:
-        return size * _BITS_PER_BYTE / self._baud
-
-    def read(self, timeout_s: float | None, stop: Stop | None = None) -> bytes:
-        """Whatever has arrived, or nothing after the time-out or the stop."""
-        while wait_for(self._descriptor, select.POLLIN, timeout_s, stop):
-            try:
-                data = os.read(self._descriptor, 4096)
-            except BlockingIOError:
-                continue
-            except OSError as error:
-                raise self._lost(error.strerror) from None
-            if not data:
-                raise self._lost("it hung up, or another program reads it")
-            return data
-        return b""
-
-    def write(self, data: bytes, timeout_s: float, stop: Stop | None = None) -> bool:
-        """Whether the port took all of it in time."""
-        deadline = time.monotonic() + timeout_s
-        rest = memoryview(data)
-        while rest and wait_for(
-            self._descriptor, select.POLLOUT, deadline - time.monotonic(), stop
-        ):
-            try:
-                rest = rest[os.write(self._descriptor, rest) :]
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    break
-            except OSError as error:
-                raise self._lost(error.strerror) from None
-        return not rest
+    def drop_unsent(self) -> None:
+        with suppress(termios.error):
+            self._serial.reset_output_buffer()
 
     def close(self) -> None:
         self._serial.close()
 
+    def _open(self, settings: LineSettings) -> None:
+        # pyserial raises RTS on opening, which would switch such a driver on.
+        self._serial.rts = settings.direction != "rts"
+        self._serial.open()
+        if settings.direction != "auto":
+            self._hand_rts_to_the_kernel(high_to_send=settings.direction == "rts")
+        self._hold_dtr()
+        self._lower_latency()
+
+    def _hand_rts_to_the_kernel(self, high_to_send: bool) -> None:
+        """Only the driver knows when the last bit has left."""
+        try:
+            self._serial.rs485_mode = serial.rs485.RS485Settings(high_to_send, not high_to_send)
+        except (ValueError, NotImplementedError):
+            self._serial.close()
+            raise LinkError(
+                "port_failed",
+                f"serial port {self.name} has no RS-485 mode in its driver. "
+                "Use an adapter that switches direction by itself, and leave direction at auto",
+            ) from None
+
+    def _hold_dtr(self) -> None:
+        """Linux raises DTR on opening, and that edge resets a board. So never let it fall."""
+        attributes = termios.tcgetattr(self._serial.fileno())
+        attributes[_CONTROL_FLAGS] &= ~termios.HUPCL
+        termios.tcsetattr(self._serial.fileno(), termios.TCSANOW, attributes)
+
+    def _lower_latency(self) -> None:
+        """An FTDI adapter holds bytes for 16 ms unless told not to. Only it has this timer."""
+        timer = DRIVERS / Path(os.path.realpath(self.name)).name / "device/latency_timer"
+        if timer.exists():
+            with suppress(ValueError):
+                self._serial.set_low_latency_mode(True)
+            if (ms := int(timer.read_text())) > 1:
+                _log.warning("%s: holds bytes for %d ms. Write 1 to %s", self.name, ms, timer)
+
     def _lost(self, cause: str | None) -> LinkError:
+        cause = cause or "it hung up, or another program reads it"
         return LinkError(
             "port_lost", f"serial port {self.name} was lost ({cause}). Check its cable"
         )
+
+
+def lasting_name(name: str) -> str | None:
+    """The adapter's own name, which stays when a replug gives it another number."""
+    device = os.path.realpath(name)
+    aliases = (str(alias) for alias in sorted(LASTING_NAMES.glob("*")))
+    return next((alias for alias in aliases if os.path.realpath(alias) == device), None)

@@ -1,32 +1,38 @@
-"""The worker that serves one serial port."""
+"""The worker that serves one serial port, and finds it again when it has been away."""
 
 import logging
+import os
 from contextlib import closing
+from weakref import WeakSet
 
 from edge_decide.errors import LinkError
-from edge_decide_bridge.conversation import Conversation
+from edge_decide_bridge.answering import Answerer
 from edge_decide_bridge.dispatcher import Dispatcher
-from edge_decide_bridge.frames import Counters
-from edge_decide_bridge.port import Port
+from edge_decide_bridge.port import Port, lasting_name
+from edge_decide_bridge.settings import LineSettings
 from edge_decide_bridge.stop import Stop
 
 _log = logging.getLogger(__name__)
 
 _REOPEN_EVERY_S = 1.0
-_WRITE_GRACE_S = 2.0
+_links: "WeakSet[SerialLink]" = WeakSet()
 
 
 class SerialLink:
-    def __init__(self, name: str, baud: int) -> None:
+    def __init__(self, name: str, settings: LineSettings) -> None:
         self.name = name
-        self.counters = Counters()
         self.failure: LinkError | None = None
         """Why the port is not open."""
-        self._baud = baud
-        self._next_warning = 1
+        self.adapter: str | None = None
+        """The lasting name of the adapter that it had last."""
+        self._settings = settings
+        self._answerer = Answerer(name, settings)
+        self.counters = self._answerer.counters
         self._port: Port | None = None
+        self._was_open = False
+        _links.add(self)
         try:
-            self._port = Port(name, baud)
+            self._port = self._open()
         except LinkError as error:
             self.failure = error
 
@@ -34,12 +40,13 @@ class SerialLink:
         """Answer until the stop. A port that is away is tried again until it is back."""
         while True:
             try:
-                port, self._port = self._port or Port(self.name, self._baud), None
+                port, self._port = self._port or self._open(), None
                 if self.failure:
-                    _log.info("%s: open again", self.name)
+                    how = "open again" if self.counters.reconnects else "open now"
+                    _log.info("%s: %s, as %s", self.name, how, os.path.realpath(port.name))
                 self.failure = None
                 with closing(port):
-                    self._answer(port, dispatcher, stop)
+                    self._answerer.answer(port, dispatcher, stop)
             except LinkError as error:
                 if self.failure is None or self.failure.code != error.code:
                     _log.error("%s: %s", error.code, error)
@@ -47,25 +54,24 @@ class SerialLink:
             except Exception:
                 _log.exception("%s: failed, and starts again", self.name)
             if stop.wait(_REOPEN_EVERY_S):
-                _log.info("%s: %s", self.name, self.counters)
                 return
 
-    def _answer(self, port: Port, dispatcher: Dispatcher, stop: Stop) -> None:
-        conversation = Conversation(dispatcher, self.name, self.counters)
-        while data := port.read(None, stop):
-            for reply in conversation.receive(data):
-                timeout_s = _WRITE_GRACE_S + 2 * port.wire_seconds(len(reply))
-                if not port.write(reply, timeout_s, stop):
-                    _log.warning("%s: dropped a reply that the host did not read", self.name)
-                    break
-            if self.counters.damaged_frames >= self._next_warning:
-                self._next_warning = 10 * self.counters.damaged_frames
-                _log.warning(
-                    "%s: %s. A damaged frame gets no reply: check its CRC, id and escapes",
-                    self.name,
-                    self.counters,
-                )
-
     def close(self) -> None:
+        _links.discard(self)
         if self._port:
             self._port.close()
+
+    def _open(self) -> Port:
+        """Follow the adapter to its new number, and leave another link's adapter to that link."""
+        is_back = self.adapter is not None and os.path.exists(self.adapter)  # noqa: PTH110
+        name = self.adapter if self.adapter and is_back else self.name
+        adapter = lasting_name(name)
+        if adapter and not is_back and any(link.adapter == adapter for link in list(_links)):
+            raise LinkError(
+                "port_missing",
+                f"serial port {name} is missing: another link's adapter has its name",
+            )
+        port = Port(name, self._settings)
+        self.counters.reconnects += self._was_open
+        self.adapter, self._was_open = adapter, True
+        return port

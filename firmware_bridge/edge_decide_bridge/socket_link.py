@@ -1,11 +1,8 @@
-"""The workers that serve a Unix socket: one to accept, and one for each connection."""
+"""A Unix socket that carries JSON Lines."""
 
 import errno
-import logging
 import os
-import select
 import socket
-import threading
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,19 +10,14 @@ from pathlib import Path
 from edge_decide import jsonlines
 from edge_decide.errors import LinkError
 from edge_decide_bridge.dispatcher import Dispatcher
-from edge_decide_bridge.stop import Stop, wait_for
-
-CONNECTIONS = 64
-
-_log = logging.getLogger(__name__)
+from edge_decide_bridge.listening import CONNECTIONS, ListeningLink
+from edge_decide_bridge.stop import Stop
 
 
-class SocketLink:
+class SocketLink(ListeningLink):
     def __init__(self, name: str) -> None:
-        self.name = name
+        super().__init__(name, socket.socket(socket.AF_UNIX))
         self._path = Path(name)
-        self._workers: dict[socket.socket, threading.Thread] = {}
-        self._listener = socket.socket(socket.AF_UNIX)
         try:
             _remove_if_stale(self._path)
             self._listener.bind(str(self._path))
@@ -43,44 +35,28 @@ class SocketLink:
                 "Choose a new, short path in a folder that this user can write to",
             ) from None
 
-    def serve(self, dispatcher: Dispatcher, stop: Stop) -> None:
-        decide = partial(dispatcher.decide, self.name)
-        while wait_for(self._listener.fileno(), select.POLLIN, None, stop):
-            try:
-                self._admit(self._listener.accept()[0], decide)
-            except OSError as error:
-                _log.error("%s: cannot accept a connection: %s", self.name, error.strerror)
-                stop.wait(1.0)
-        for connection, worker in self._workers.copy().items():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            worker.join()
-
     def close(self) -> None:
         if self._listener.fileno() != -1:  # by a second close, the path may be a successor's
             self._path.unlink(missing_ok=True)
-            self._listener.close()
+            super().close()
 
-    def _admit(self, connection: socket.socket, decide: jsonlines.Decide) -> None:
-        if len(self._workers) < CONNECTIONS:
-            worker = threading.Thread(target=self._answer, args=(connection, decide))
-            self._workers[connection] = worker
-            worker.start()
-            return
-        busy = LinkError("busy", f"all {CONNECTIONS} connections are taken. Close one and retry")
-        with connection, suppress(OSError):
-            connection.sendall(jsonlines.encode_reply(jsonlines.refusal(busy)) + b"\n")
+    def _admits(self, connection: socket.socket, peer: tuple[str, ...], has_room: bool) -> bool:
+        if not has_room:
+            busy = LinkError(
+                "busy", f"all {CONNECTIONS} connections are taken. Close one and retry"
+            )
+            with suppress(OSError):
+                connection.sendall(jsonlines.encode_reply(jsonlines.refusal(busy)) + b"\n")
+        return has_room
 
-    def _answer(self, connection: socket.socket, decide: jsonlines.Decide) -> None:
-        try:
-            # Not makefile(), which reads through a layer of Python.
-            reader = os.fdopen(connection.fileno(), "rb", closefd=False)
-            with connection, reader, suppress(ConnectionError):
-                for _, line in jsonlines.numbered_lines(reader.readline):
-                    reply = jsonlines.answer(line, decide)
-                    connection.sendall(jsonlines.encode_reply(reply) + b"\n")
-        finally:
-            del self._workers[connection]
+    def _answer(self, connection: socket.socket, dispatcher: Dispatcher, stop: Stop) -> None:
+        decide = partial(dispatcher.decide, self.name)
+        # Not makefile(), which reads through a layer of Python.
+        reader = os.fdopen(connection.fileno(), "rb", closefd=False)
+        with reader, suppress(ConnectionError):
+            for _, line in jsonlines.numbered_lines(reader.readline):
+                reply = jsonlines.answer(line, decide)
+                connection.sendall(jsonlines.encode_reply(reply) + b"\n")
 
 
 def _remove_if_stale(path: Path) -> None:

@@ -81,7 +81,7 @@ def parse_request(value: object) -> Request:
         parse_situation(fields.get("situation")),
         parse_question(fields),
         parse_id(fields.get("id")),
-        _parse_min_confidence(fields.get("min_confidence")),
+        parse_min_confidence(fields.get("min_confidence")),
         None if stream is None else checked_text(stream, '"stream"'),
     )
 
@@ -194,7 +194,7 @@ def _parse_option_object(fields: Mapping[str, Any], what: str) -> Option:
     )
 
 
-def _parse_min_confidence(value: object) -> float | None:
+def parse_min_confidence(value: object) -> float | None:
     value = plain(value)
     if value is None:
         return None

@@ -1,0 +1,81 @@
+"""The loop that answers one line, be it a serial port or a TCP connection."""
+
+import copy
+import logging
+import time
+
+from edge_decide_bridge.conversation import Conversation
+from edge_decide_bridge.counters import Counters
+from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.line import Line
+from edge_decide_bridge.responder import Responder
+from edge_decide_bridge.settings import LineSettings
+from edge_decide_bridge.stop import Stop
+
+traffic_log = logging.getLogger(f"{__name__}.traffic")
+_log = logging.getLogger(__name__)
+
+_WRITE_GRACE_S = 2.0
+_FIRST_NOISE_WARNING_BYTES = 32
+
+
+class Answerer:
+    """One for each link. Its counters outlive the link's connections."""
+
+    def __init__(self, name: str, settings: LineSettings) -> None:
+        self.counters = Counters()
+        self._name = name
+        self._settings = settings
+        self._next_damage_warning = 1
+        self._next_noise_warning = _FIRST_NOISE_WARNING_BYTES
+        self._at_last_frame = Counters()
+        self._has_blamed_baud = False
+
+    def answer(self, line: Line, dispatcher: Dispatcher, stop: Stop) -> None:
+        """Until the stop, or a `LinkError`. Each call is a new conversation."""
+        settings = self._settings
+        conversation = Conversation(dispatcher, self._name, settings.encoding)
+        responder = Responder(conversation, settings, time.monotonic, self.counters)
+        while data := self._read(line, None, stop):
+            heard = time.monotonic()
+            responder.feed(data, heard)
+            for reply in responder.replies():
+                if settings.half_duplex:
+                    time.sleep(max(heard + settings.turnaround_s - time.monotonic(), 0))
+                    # What came during the work may be as old as the last look at the line.
+                    since, heard = heard, time.monotonic()
+                    responder.feed(self._read(line, 0), since)
+                if sent := responder.release(reply):
+                    self._write(line, sent, stop)
+            self._diagnose()
+
+    def _read(self, line: Line, timeout_s: float | None, stop: Stop | None = None) -> bytes:
+        if data := line.read(timeout_s, stop):
+            traffic_log.debug("%s: got  %r", self._name, data)
+        return data
+
+    def _write(self, line: Line, data: bytes, stop: Stop) -> None:
+        traffic_log.debug("%s: sent %r", self._name, data)
+        if not line.write(data, _WRITE_GRACE_S + 2 * self._settings.wire_seconds(len(data)), stop):
+            _log.warning("%s: dropped replies that the host did not read", self._name)
+            line.drop_unsent()
+
+    def _diagnose(self) -> None:
+        counters = self.counters
+        if counters.damaged_frames >= self._next_damage_warning:
+            self._next_damage_warning = 10 * counters.damaged_frames
+            advice = "A damaged frame gets no reply: check its CRC and escapes"
+            _log.warning("%s: %s. %s", self._name, counters, advice)
+        noise = counters.noise_bytes - self._at_last_frame.noise_bytes
+        if counters.frames > self._at_last_frame.frames:
+            self._at_last_frame = copy.copy(counters)
+            if self._has_blamed_baud:
+                _log.info("%s: good frames arrive now", self._name)
+            self._has_blamed_baud = False
+        elif noise >= self._next_noise_warning:
+            self._next_noise_warning, self._has_blamed_baud = 10 * noise, True
+            _log.warning(
+                "%s: %d bytes of noise and no frame. Unless the host is booting, the likely cause "
+                "is a wrong baud rate: this end is set to %d, %s. A frame begins like '>1 '",
+                *(self._name, noise, self._settings.baud, self._settings.framing),
+            )

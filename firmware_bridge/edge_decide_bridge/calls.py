@@ -1,0 +1,133 @@
+"""What a host can ask, each with the check of its reply. No I/O."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import index as as_index
+from typing import Generic, Literal, TypeVar
+
+from edge_decide import limits
+from edge_decide.errors import LinkError, RequestError, quoted
+from edge_decide.values import checked_list, checked_text, wrong_type
+from edge_decide_bridge import messages, readings
+from edge_decide_bridge.menus import LinkMenu, NamedMenu
+from edge_decide_bridge.messages import Answer, Greeting, Head, Source, Ticket
+
+Result = TypeVar("Result")
+OptionFacts = Mapping[int, Mapping[str, object]]
+
+
+@dataclass(frozen=True)
+class Call(Generic[Result]):
+    head: Head
+    fields: Sequence[str]
+    read: Callable[[list[str], Ticket], Result]
+    menu: LinkMenu | None = None
+    """The device must hold it first, and its handle goes before the fields."""
+
+
+def hello() -> Call[Greeting]:
+    return Call(Head("HELLO"), [], lambda fields, _: messages.parse_greeting(fields))
+
+
+def json(document: str) -> Call[bytes]:
+    return Call(Head("JSON"), [document], lambda fields, _: messages.parse_json(fields))
+
+
+def ask(
+    situation: str, options: Sequence[str] | None = None, *, probabilities: bool = False
+) -> Call[Answer]:
+    texts = [checked_text(situation, "the situation")]
+    if options is not None:
+        listed = checked_list(options, '"options"', limits.OPTIONS)
+        if not listed:  # on the wire that would mean the trained question's options
+            raise RequestError("no_options", "there are no options. List at least one")
+        texts += [checked_text(option, "each option of ASK") for option in listed]
+    offered = range(len(texts) - 1 or limits.OPTIONS)
+    return Call(Head("ASK", all=probabilities), texts, partial(_read_answer, offered))
+
+
+def choose(
+    menu: LinkMenu | NamedMenu,
+    situation: object,
+    *,
+    open: Iterable[int] | None = None,
+    option_facts: OptionFacts | None = None,
+    probabilities: bool = False,
+) -> Call[Answer]:
+    offered, flags, fields, defined = _on_menu(menu, situation, open, option_facts or {})
+    head = Head("DECIDE", all=probabilities, open=flags)
+    return Call(head, fields, partial(_read_answer, offered), defined)
+
+
+def record(
+    menu: LinkMenu | NamedMenu,
+    situation: object,
+    option: int | None,
+    source: Source,
+    *,
+    open: Iterable[int] | None = None,
+    option_facts: OptionFacts | None = None,
+) -> Call[Literal[True]]:
+    _, flags, fields, defined = _on_menu(menu, situation, open, option_facts or {})
+    return Call(Head("RECORD", open=flags), fields + _report(option, source), _read_ok, defined)
+
+
+def tell(answer: Answer, option: int | None, source: Source) -> Call[Literal[True]]:
+    if (ticket := getattr(answer, "ticket", None)) is None:
+        raise wrong_type("the decision to label", "an Answer that a client returned", answer)
+    head = Head("TELL", conversation=ticket.conversation)
+    return Call(head, [f"{ticket.crc:08X}", *_report(option, source)], _read_ok)
+
+
+def _on_menu(
+    menu: LinkMenu | NamedMenu,
+    situation: object,
+    open: Iterable[int] | None,
+    option_facts: OptionFacts,
+) -> tuple[Sequence[int], str | None, list[str], LinkMenu | None]:
+    if not isinstance(menu, LinkMenu | NamedMenu):
+        raise wrong_type("the menu", "a LinkMenu or a NamedMenu", menu)
+    count = len(menu.answers) if isinstance(menu, LinkMenu) else menu.options
+    opened = {*range(count)} if open is None else {_index(entry, count) for entry in open}
+    offered, flags = sorted(opened), "".join("01"[index in opened] for index in range(count))
+    if not opened and (open is not None or isinstance(menu, NamedMenu)):
+        raise RequestError("no_options", "no option is open. Then there is nothing to ask")
+    if isinstance(menu, NamedMenu):
+        if option_facts:
+            raise RequestError("bad_request", "for a named menu, list all values as the situation")
+        listed = [situation] if isinstance(situation, str) else situation
+        values = checked_list(listed, "a named menu's values", limits.REQUEST_BYTES)
+        return offered, flags, [menu.name, *map(readings.spelled, values)], None
+    if menu.option_facts and not count:
+        raise RequestError("bad_request", "to give options their facts, list them in the menu")
+    option_facts = {_index(index, count): facts for index, facts in option_facts.items()}
+    fields = readings.to_values(menu, situation, option_facts, offered)
+    return offered or range(limits.OPTIONS), flags if "0" in flags else None, fields, menu
+
+
+def _index(value: object, count: int) -> int:
+    # A list of booleans would pass for the indexes 0 and 1.
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value not in range(count):
+        raise RequestError(
+            "bad_request", f"{quoted(value)} is no index among {count} options. Count them from 0"
+        )
+    return as_index(value)
+
+
+def _report(option: int | None, source: Source) -> list[str]:
+    answer = messages.NO_OPTION if option is None else str(_index(option, limits.OPTIONS))
+    return [messages.parse_source(checked_text(source, "the source")), answer]
+
+
+def _read_answer(offered: Sequence[int], fields: list[str], ticket: Ticket) -> Answer:
+    answer = messages.parse_answer(fields, ticket)
+    if answer.best not in offered:
+        raise LinkError(
+            "bad_reply", f"the device named option {answer.best}, which was not open. Report this"
+        )
+    return answer
+
+
+def _read_ok(fields: list[str], _: Ticket) -> Literal[True]:
+    return messages.parse_ok(fields)

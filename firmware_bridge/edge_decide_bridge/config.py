@@ -1,0 +1,100 @@
+"""The service's config file: its links, and its named menus."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from edge_decide import limits
+from edge_decide.errors import EdgeDecideError, LinkError, quoted
+from edge_decide.values import checked_fields, checked_text, wrong_type
+from edge_decide_bridge.menus import MENU_FIELDS, LinkMenu
+from edge_decide_bridge.settings import LineSettings
+
+VERSION = 1
+
+_MENU_NAME = re.compile(r"[A-Za-z][\w-]{0,31}", re.ASCII)
+_Line = TypeVar("_Line", bound=LineSettings)
+
+
+class SerialConfig(LineSettings, frozen=True, kw_only=True):
+    port: str
+
+
+class TcpConfig(LineSettings, frozen=True, kw_only=True):
+    """Its baud rate is that of the serial server's far side, for timing a half-duplex line."""
+
+    address: str | int
+    allow: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.direction != "auto":
+            raise LinkError("bad_setting", "TCP has no RTS. Set direction in the serial server")
+
+
+@dataclass
+class Config:
+    serial: list[SerialConfig] = field(default_factory=list)
+    tcp: list[TcpConfig] = field(default_factory=list)
+    socket: str | None = None
+    menus: dict[str, LinkMenu] = field(default_factory=dict)
+
+
+def read_config(path: Path) -> Config:
+    with blaming(str(path)):
+        with path.open("rb") as file:
+            if len(data := file.read(limits.REQUEST_BYTES + 1)) > limits.REQUEST_BYTES:
+                raise limits.too_many_bytes("it")
+        try:
+            document = msgspec.toml.decode(data.decode("utf-8-sig"))
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise _bad(f"{error}. Write it as TOML, and save it as UTF-8") from None
+        given = checked_fields(document, "it", ("version", "serial", "tcp", "socket", "menus"))
+        if given.get("version") != VERSION:
+            raise _bad(f"this release reads a config that begins with `version = {VERSION}`")
+        return Config(
+            _lines(given, "serial", SerialConfig),
+            _lines(given, "tcp", TcpConfig),
+            checked_text(given["socket"], '"socket"') if "socket" in given else None,
+            _menus(given.get("menus", {})),
+        )
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (EdgeDecideError, msgspec.ValidationError) as error:
+        raise _bad(f"{place}: {error}") from None
+
+
+def _lines(given: Mapping[str, Any], key: str, kind: type[_Line]) -> list[_Line]:
+    tables = given.get(key, [])
+    if not isinstance(tables, list):
+        raise _bad(f"begin each such link with [[{key}]], in double brackets")
+    lines = []
+    for number, table in enumerate(tables, start=1):
+        with blaming(f"[[{key}]] number {number}"):
+            lines.append(msgspec.convert(checked_fields(table, "it", kind.__struct_fields__), kind))
+    return lines
+
+
+def _menus(tables: object) -> dict[str, LinkMenu]:
+    if not isinstance(tables, dict):
+        raise wrong_type('"menus"', "tables such as [menus.alarms]", tables)
+    menus = {}
+    for name, table in tables.items():
+        with blaming(f"the menu {quoted(name)}"):
+            if not _MENU_NAME.fullmatch(name):
+                raise _bad("name it with a letter, then up to 31 letters, digits, _ or -")
+            menus[name] = LinkMenu(**checked_fields(table, "it", MENU_FIELDS))
+    return menus
+
+
+def _bad(message: str) -> LinkError:
+    return LinkError("bad_config", message)

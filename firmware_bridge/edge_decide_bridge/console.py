@@ -1,0 +1,95 @@
+"""From what a person types to a frame, and from its reply to words. No I/O."""
+
+import re
+from contextlib import suppress
+
+from edge_decide.commands.shared import printable
+from edge_decide.errors import EdgeDecideError, counted
+from edge_decide_bridge import frames, menus, messages
+from edge_decide_bridge.frames import Frame
+
+HELP = r"""Type a request. Its id, escapes and CRC are added; write \| for a | within a text.
+  HELLO
+  ASK|the belt is squealing|tension the belt|refill the oil
+  MENU|fact=oil level|option=refill the oil|option=carry on
+  DECIDE all open=11|1|low
+  TELL|last|operator|0
+A line that begins like '>7 ' is sent as it is, and its CRC is added or corrected. Ctrl-D leaves."""
+
+_WHOLE_FRAME = re.compile(r">(?P<id>[0-9]{1,4}) (?P<body>.*?)(\*(?P<crc>[0-9A-Fa-f]{8}))?")
+
+
+class Console:
+    """It keeps the options that were typed, so that it can name an index."""
+
+    def __init__(self, encoding: str, first_id: int) -> None:
+        self._encoding = encoding
+        self._next_id = first_id
+        self._menus: dict[str, tuple[str, ...]] = {}
+        self._last_decision = ""
+
+    def request(self, typed: str) -> tuple[bytes, Frame, str | None]:
+        """The bytes to send, their frame, and a remark."""
+        if whole := _WHOLE_FRAME.fullmatch(typed):
+            return self._as_typed(whole)
+        head, *fields = (text.replace("\\|", "|") for text in re.split(r"(?<!\\)\|", typed))
+        verb, *modifiers = head.split() or [""]
+        if verb.upper() == "TELL" and fields[:1] == ["last"]:
+            fields[0] = self._last_decision or "last"
+        body = frames.join([" ".join([verb.upper(), *modifiers]), *fields], self._encoding)
+        frame_id, self._next_id = self._next_id, (self._next_id + 1) % frames.IDS
+        data, crc = frames.seal(frames.REQUEST, frame_id, body)
+        return data, Frame(frame_id, body, crc), None
+
+    def describe(self, request: Frame, reply: Frame) -> str:
+        fields = reply.fields(self._encoding)
+        match fields:
+            case ["ERROR", code, message, *_]:
+                words = f"refused ({code}): {message}"
+            case ["HELLO", *_]:
+                self._menus.clear()
+                greeting = messages.parse_greeting(fields)
+                words = f"protocol {greeting.version}, model {greeting.model}; a new conversation"
+            case ["MENU", handle, count, *_]:
+                with suppress(EdgeDecideError):  # the last of several parts is no whole menu
+                    menu = menus.parse_entries(request.fields(self._encoding)[1:])
+                    self._menus[handle] = menu.answers if count == str(len(menu.answers)) else ()
+                words = f"menu {handle}, with {count} options"
+            case ["CHOICE" | "ABSTAIN", *_]:
+                self._last_decision = f"{request.crc:08X}"
+                words = _decision(messages.parse_answer(fields), self._options(request))
+            case ["JSON", document, *_]:
+                self._last_decision, words = f"{request.crc:08X}", document
+            case _:
+                words = " ".join(fields)
+        return printable(words)
+
+    def _as_typed(self, whole: re.Match[str]) -> tuple[bytes, Frame, str | None]:
+        body = frames.encoded(whole["body"], self._encoding)
+        data, crc = frames.seal(frames.REQUEST, whole["id"], body)
+        is_wrong = whole["crc"] and int(whole["crc"], 16) != crc
+        remark = f"its CRC should be {crc:08X}, not {whole['crc']}" if is_wrong else None
+        return data, Frame(int(whole["id"]), body, crc), remark
+
+    def _options(self, request: Frame) -> tuple[str, ...]:
+        head, first, *rest = request.fields(self._encoding)
+        return tuple(rest) if head.startswith("ASK") else self._menus.get(first.lstrip(" 0"), ())
+
+
+def _decision(answer: messages.Answer, options: tuple[str, ...]) -> str:
+    def named(index: int) -> str:
+        return f"{index} ({options[index]})" if index < len(options) else str(index)
+
+    verdict = f"abstains ({answer.reason}); its best guess is" if answer.reason else "chooses"
+    parts = [f"{verdict} option {named(answer.best)} at {answer.probability:.0%}"]
+    if answer.untrained:
+        parts.append("it was not trained on that option")
+    if answer.score is not None:
+        parts.append(f"score {answer.score}")
+    shares = enumerate(answer.probabilities)
+    parts += [f"{named(index)}: {share:.1%}" for index, share in shares if share is not None]
+    if answer.bad_facts:
+        parts.append(f"bad facts: {', '.join(answer.bad_facts)}")
+    if answer.unused_facts:
+        parts.append(f"{counted(answer.unused_facts, 'fact')} that it does not read")
+    return "; ".join(parts)

@@ -1,0 +1,101 @@
+"""The serial protocol on TCP, for PLCs and serial servers. Each connection is a line of its own."""
+
+import errno
+import logging
+import re
+import select
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from edge_decide.errors import LinkError, quoted
+from edge_decide_bridge import tcp
+from edge_decide_bridge.answering import Answerer
+from edge_decide_bridge.counters import is_worth_logging
+from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.listening import CONNECTIONS, ListeningLink
+from edge_decide_bridge.settings import LineSettings
+from edge_decide_bridge.stop import Stop, wait_for
+
+_log = logging.getLogger(__name__)
+
+_Networks = Sequence[IPv4Network | IPv6Network]
+_HTTP = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /")
+
+
+class TcpLink(ListeningLink):
+    def __init__(self, address: str, allow: Sequence[str], settings: LineSettings) -> None:
+        self._allowed = [_network(peer) for peer in allow]
+        listener = _listen(address, self._allowed)
+        host, port = listener.getsockname()[:2]
+        super().__init__(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", listener)
+        self._answerer = Answerer(self.name, settings)
+        self.counters = self._answerer.counters
+        self._connections = self._refusals = 0
+
+    def _admits(self, connection: socket.socket, peer: tuple[str, ...], has_room: bool) -> bool:
+        address = ip_address(peer[0].partition("%")[0])
+        if isinstance(address, IPv6Address) and address.ipv4_mapped:
+            address = address.ipv4_mapped
+        if self._allowed and not any(address in network for network in self._allowed):
+            return self._refuse(f"{address} is not among the peers allowed")
+        if not has_room:
+            return self._refuse(f"all {CONNECTIONS} are taken")
+        self.counters.reconnects += self._connections > len(self._workers)
+        self._connections = max(self._connections, len(self._workers) + 1)
+        return True
+
+    def _answer(self, connection: socket.socket, dispatcher: Dispatcher, stop: Stop) -> None:
+        with suppress(LinkError, OSError):
+            line = tcp.Connection(self.name, connection)
+            if not wait_for(connection.fileno(), select.POLLIN, None, stop):
+                return
+            # Any web page can make a browser post a frame to loopback.
+            if _HTTP.match(connection.recv(16, socket.MSG_PEEK)):
+                self._refuse("it speaks HTTP, and this port takes the serial protocol")
+            else:
+                self._answerer.answer(line, dispatcher, stop)
+
+    def _refuse(self, cause: str) -> bool:
+        self._refusals += 1
+        if is_worth_logging(self._refusals):
+            _log.warning("%s: refused a connection: %s", self.name, cause)
+        return False
+
+
+def listening_host(host: str | None, allowed: _Networks) -> str:
+    if host or not allowed:
+        return host or tcp.LOOPBACK
+    return "::" if any(network.version == 6 for network in allowed) else "0.0.0.0"
+
+
+def _listen(address: str, allowed: _Networks) -> socket.socket:
+    host, port = tcp.parse_address(address)
+    try:
+        [(family, *_, place), *_] = socket.getaddrinfo(listening_host(host, allowed), port)
+        if not (allowed or ip_address(place[0]).is_loopback):
+            raise LinkError(
+                "bad_setting",
+                f"{address} would be open to the whole network, and the protocol has no password. "
+                "List the peers with --allow, or with allow in the config",
+            )
+        return socket.create_server(
+            place, family=family, backlog=CONNECTIONS, dualstack_ipv6=place[0] == "::"
+        )
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", 0) == errno.EADDRINUSE:
+            advice = "Stop what serves it, or choose another port"
+            raise LinkError("socket_busy", f"{address} is in use. {advice}") from None
+        advice = "Give an address of this device, and a port above 1023"
+        raise LinkError("socket_failed", f"cannot listen on {address}: {error}. {advice}") from None
+
+
+def _network(peer: str) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(peer)
+    except ValueError:
+        raise LinkError(
+            "bad_setting",
+            f"{quoted(peer)} is no address or network. Write it like 192.0.2.7 or 192.0.2.0/24",
+        ) from None
