@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-oldest graphs figures
+.PHONY: demo test lint test-oldest graphs figures faulty-line fuzz
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -29,6 +29,13 @@ test-oldest:
 figures: $(VENV)/.dev
 	$(BIN)/pip install -q scikit-learn
 	$(BIN)/python tests/figures.py $(DATA) $(ONLY)
+
+# The long runs behind docs/performance.md. `make test` has short ones.
+faulty-line: $(VENV)/.dev
+	$(BIN)/python tests/faulty_line.py 1000000 $(or $(SEED),0)
+
+fuzz: $(VENV)/.dev
+	FUZZ_RUNS=200000 $(BIN)/pytest tests/firmware/test_fuzzers.py --timeout 0
 
 graphs: $(VENV)/.dev
 	$(BIN)/python -m edge_decide_models.export_graphs

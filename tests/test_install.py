@@ -36,6 +36,8 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         with service(*flags, command=[command], cwd=tmp_path), SocketClient(socket_path) as client:
             assert list(client.decide(BELT, JOBS).probabilities) == JOBS
         assert json.loads(call(command, "bench", "--seconds", "1", "--json").stdout)["fresh"]
+        assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
+        assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
         train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
         assert "[train]" in call(*train, "--head", "facts", check=False).stderr
         assert "wrote model" in call(*train).stdout

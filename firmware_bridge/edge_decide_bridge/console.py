@@ -12,7 +12,7 @@ HELP = r"""Type a request. Its id, escapes and CRC are added; write \| for a | w
   HELLO
   ASK|the belt is squealing|tension the belt|refill the oil
   MENU|fact=oil level|option=refill the oil|option=carry on
-  DECIDE all open=11|1|low
+  DECIDE all open=11|10|low
   TELL|last|operator|0
 A line that begins like '>7 ' is sent as it is, and its CRC is added or corrected. Ctrl-D leaves."""
 

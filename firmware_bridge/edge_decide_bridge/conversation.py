@@ -15,9 +15,10 @@ from edge_decide_bridge.frames import Frame
 from edge_decide_bridge.menus import LinkMenu
 from edge_decide_bridge.messages import Head
 
-MENUS = 99
+HANDLES = range(10, 100)  # one width, so that a host can build its frame around it
 HELD_DECISIONS = 1024
 HELD_BYTES = 4 * 1024 * 1024
+TAGS = random.SystemRandom()
 
 _TRAINED = LinkMenu()
 _USAGE = {
@@ -41,17 +42,10 @@ class _Held:
 
 
 class Conversation:
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        link: str,
-        encoding: str = "utf-8",
-        tags: random.Random | None = None,
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher, link: str, encoding: str = "utf-8") -> None:
         self.link = link
         self._dispatcher = dispatcher
         self._encoding = encoding
-        self._tags = tags or random.SystemRandom()
         self._begin(None)
 
     def respond(self, head: Head, frame: Frame) -> list[str]:
@@ -64,7 +58,7 @@ class Conversation:
             return self._define(head, frame)
         match head.verb, frame.fields(self._encoding)[1:]:
             case "HELLO", []:
-                self._begin(self._tags.randrange(1, 2**32))
+                self._begin(TAGS.randrange(1, 2**32))
                 model = self._dispatcher.model
                 return messages.greeting_fields(model.id, model.manifest.limits, self._greeted())
             case "ASK", arguments:
@@ -96,7 +90,7 @@ class Conversation:
 
     def _begin(self, tag: int | None) -> None:
         self._tag = tag
-        self._menus: list[LinkMenu] = []
+        self._menus: dict[int, LinkMenu] = {}
         self._handles: dict[bytes, int] = {}
         self._parts = bytearray()
         self._last_part: int | None = None
@@ -125,25 +119,26 @@ class Conversation:
         if text not in self._handles:
             self._add(text)
         handle = self._handles[text]
-        return ["MENU", str(handle), str(len(self._menus[handle - 1].answers))]
+        return ["MENU", str(handle), str(len(self._menus[handle].answers))]
 
     def _add(self, text: bytes) -> None:
-        if len(self._menus) == MENUS or sum(map(len, [text, *self._handles])) > frames.FRAME_BYTES:
+        size = sum(map(len, [text, *self._handles]))
+        if len(self._menus) == len(HANDLES) or size > frames.FRAME_BYTES:
             raise _need_hello("this conversation has no room for another menu")
         menu = menus.parse_entries(frames.split(text, self._encoding) if text else [])
         menu = menu.completed(self._dispatcher.model.manifest.question)
         self._dispatcher.prepare(self.link, menu.question)
-        self._menus.append(menu)
-        self._handles[text] = len(self._menus)
+        handle = self._handles[text] = HANDLES[len(self._menus)]
+        self._menus[handle] = menu
 
     def _menu(self, name: str) -> LinkMenu:
         if not name:
             return _TRAINED.completed(self._dispatcher.model.manifest.question)
         if (handle := messages.whole_number(name)) is not None:
             self._greeted()
-            if not 1 <= handle <= len(self._menus):
+            if handle not in self._menus:
                 raise _need_hello(f"this conversation has no menu {handle}")
-            return self._menus[handle - 1]
+            return self._menus[handle]
         named = self._dispatcher.menus
         if name not in named:
             advice = suggestion(name, named) if named else "name it in the config, or send MENU"

@@ -22,6 +22,7 @@ DEFAULT_RETRY_S = 0.05
 _PART_BYTES = 200
 _REPLY_BYTES = 128
 _BACK_OFF = 1.3
+_EXPIRED = f"ERROR|{messages.EXPIRED}|".encode()  # ignored: this end's clock decides what is late
 
 
 @dataclass
@@ -32,7 +33,6 @@ class _Flight:
     id: int
     data: bytes
     crc: int
-    parser: frames.Parser
     wait_s: float
     is_setup: bool
     """A HELLO or MENU outlives its call, or short deadlines would never see a menu defined."""
@@ -66,16 +66,17 @@ class Host:
     """Write `unsent` and report it with `wrote`, `feed` what arrives, and `poll` until the end."""
 
     def __init__(
-        self, settings: LineSettings, retry_s: float = DEFAULT_RETRY_S, first_id: int = 0
+        self, settings: LineSettings, retry_s: float = DEFAULT_RETRY_S, last_id: int = 0
     ) -> None:
         self.counters = Counters()
         self.unsent = b""
         self._settings = settings
         self._retry_s = retry_s
-        self._next_id = first_id
+        self._id = last_id
         self._conversation: _Conversation | None = None
         self._pending: _Pending | None = None
         self._flight: _Flight | None = None
+        self._parser = frames.Parser(frames.REPLY, counters=self.counters)
         self._listen_until = -math.inf
 
     @property
@@ -107,12 +108,12 @@ class Host:
             self._listen_until = now + self._flight.wait_s
 
     def feed(self, data: bytes, now: float) -> None:
-        if (flight := self._flight) and data:
-            for frame in flight.parser.feed(data):
-                if frame.id == flight.id and not (frame.kept or b"").startswith(_EXPIRED):
-                    flight.reply = frame
-            if flight.parser.in_frame:  # do not talk over a long reply
-                self._listen_until = max(self._listen_until, now + self._retry_s)
+        flight = self._flight
+        for frame in self._parser.feed(data):
+            if flight and frame.id == flight.id and not (frame.kept or b"").startswith(_EXPIRED):
+                flight.reply = frame
+        if flight and data and self._parser.in_frame:  # do not talk over a long reply
+            self._listen_until = max(self._listen_until, now + self._retry_s)
 
     def poll(self, now: float) -> Any:
         """The call's result, or None for now. A failure is raised; a time-out as `TimeoutError`."""
@@ -148,7 +149,7 @@ class Host:
         if flight.head.verb == "HELLO":
             self._conversation = _Conversation(messages.parse_greeting(fields).conversation)
             # No frame of this conversation should match one from before a reset.
-            self._next_id = self._conversation.tag % frames.IDS
+            self._id = self._conversation.tag % frames.IDS
         assert self._conversation
         if flight.head.verb == "MENU":
             self._advance(self._conversation, flight, fields, pending)
@@ -201,7 +202,7 @@ class Host:
         if head.verb == "RECORD" and conversation:
             head = replace(head, conversation=conversation.tag)
         if pending.is_deadline and left_s < messages.LONGEST_MS / 1000:
-            head = replace(head, ms=math.ceil(1000 * left_s))
+            head = replace(head, ms=max(round(1000 * left_s), 1))
         return self._sealed(head, body, left_s)
 
     def _menu_part(self, conversation: _Conversation, wanted: _Definition) -> _Flight:
@@ -213,7 +214,7 @@ class Host:
 
     def _sealed(self, head: Head, body: bytes, left_s: float | None = None) -> _Flight:
         """`left_s` is None for a frame of the setup."""
-        frame_id, self._next_id = self._next_id, (self._next_id + 1) % frames.IDS
+        frame_id = self._id = (self._id + 1) % frames.IDS
         wait_s = self._retry_s + self._settings.wire_seconds(self._exchange_bytes(head, body))
         if self._settings.half_duplex:
             # The device answers each copy only while this end is sure to be listening.
@@ -221,8 +222,8 @@ class Host:
             head = replace(head, ms=max(int(1000 * longest_s), 1))
             wait_s = max(longest_s, 0.001)
         data, crc = frames.seal(frames.REQUEST, frame_id, str(head).encode() + body)
-        parser = frames.Parser(frames.REPLY, crc, self.counters)
-        return _Flight(head, frame_id, data, crc, parser, wait_s, is_setup=left_s is None)
+        self._parser = frames.Parser(frames.REPLY, crc, self.counters)
+        return _Flight(head, frame_id, data, crc, wait_s, is_setup=left_s is None)
 
     def _exchange_bytes(self, head: Head, body: bytes) -> int:
         """A generous guess at a request and its reply together."""
@@ -234,9 +235,6 @@ class Host:
             listed = len(call.menu.answers) if call.menu else len(head.open or call.fields[1:])
             size += len("0.000,") * (listed or 200)
         return size
-
-
-_EXPIRED = f"ERROR|{messages.EXPIRED}|".encode()
 
 
 @lru_cache(maxsize=128)

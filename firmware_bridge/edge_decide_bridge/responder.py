@@ -111,7 +111,7 @@ class Responder:
         if head.conversation is not None:
             self._remembered[frame.crc, hash(frame)] = (self._served, reply.data)
         oldest, _ = next(iter(self._remembered.values()), (self._served, b""))
-        if self._served - oldest >= REMEMBERED_REQUESTS:
+        if self._served - oldest > REMEMBERED_REQUESTS:
             self._remembered.popitem(last=False)
         return reply
 

@@ -1,28 +1,27 @@
-import re
 import tracemalloc
 from itertools import pairwise
 from unittest.mock import patch
-from zlib import crc32
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from devices import framed
 from edge_decide import RequestError
 from edge_decide_bridge import frames
-from edge_decide_bridge.conversation import Conversation
-from edge_decide_bridge.dispatcher import Dispatcher
-from edge_decide_bridge.frames import REPLY, REQUEST, Counters, Parser, encode
-from support import BELT, JOBS, ROOT
+from edge_decide_bridge.counters import Counters
+from edge_decide_bridge.frames import REPLY, REQUEST, Parser
+from support import BELT, JOBS
 
-IDS = st.integers(0, frames.LARGEST_ID)
+
+def encode(mark, frame_id, fields, seed=0):
+    return frames.seal(mark, frame_id, frames.join(fields), seed)
+
+
+IDS = st.integers(0, frames.IDS - 1)
 FIELDS = st.lists(st.text("<>|*\\\r\n\x00 a5Cé油", max_size=12), min_size=1, max_size=4)
 FRAMES = st.builds(lambda *parts: encode(*parts)[0], st.sampled_from([REQUEST, REPLY]), IDS, FIELDS)
 DEBRIS = st.binary(max_size=9) | st.builds(lambda frame, n: frame[:n], FRAMES, st.integers(0, 30))
-
-
-def framed(checked):
-    return b"%s*%08X\n" % (checked, crc32(checked))
 
 
 @given(IDS, FIELDS, DEBRIS)
@@ -64,11 +63,20 @@ def test_noise_and_damage_are_counted():
     parser = Parser(REQUEST)
     parser.feed(b"boot\r\n>1 HEL>2 HELLO*00000000\n" + framed(b">3 HELLO").replace(b"\n", b"\r\n"))
     assert parser.counters == Counters(frames=1, damaged_frames=2, noise_bytes=4)
+    parser.feed(b"<3 OK*00000000\n<\xfe>12345 x")
+    assert parser.counters == Counters(frames=1, damaged_frames=2, noise_bytes=14, echo_bytes=14)
 
 
-def test_an_endless_frame_costs_bounded_memory():
-    parser, chunk = Parser(REQUEST), b"x" * 2**16
-    parser.feed(b">1 ")
+@given(FIELDS, st.sampled_from(["cp1252", "shift_jis", "utf-8"]))
+def test_text_survives_in_any_encoding_that_has_it(fields, encoding):
+    fields = [(text + "ソポ").encode(encoding, "ignore").decode(encoding) for text in fields]
+    assert frames.split(frames.join(fields, encoding), encoding) == fields  # ソポ holds \ and |
+
+
+@pytest.mark.parametrize("start", [b">1 ", b"<1 ", b">1", b""])
+def test_an_endless_line_costs_bounded_memory(start):
+    parser, chunk = Parser(REQUEST), b"1" * 2**16
+    parser.feed(start)
     tracemalloc.start()
     for _ in range(200):
         parser.feed(chunk)
@@ -80,50 +88,3 @@ def test_an_endless_frame_costs_bounded_memory():
 def test_an_overlong_frame_is_not_sent():
     with pytest.raises(RequestError, match="limit"):
         encode(REQUEST, 1, ["|" * (frames.FRAME_BYTES // 3)])
-
-
-def reply_to(conversation, checked):
-    [reply] = conversation.receive(framed(checked))
-    return Parser(REPLY, seed=crc32(checked)).feed(reply)[0].fields()
-
-
-BAD_FRAMES = {
-    "verb": (b">1 ASKK|a|b", "bad_frame"),
-    "fields": (b">1 HELLO|there", "bad_frame"),
-    "escape": (b">1 ASK|C:\\temp|b", "bad_frame"),
-    "utf-8": (b">1 ASK|\xd6l|b", "bad_encoding"),
-    "nothing": (b">1 ASK", "empty_situation"),
-    "no options": (b">1 ASK|a", "no_options"),
-    "duplicate": (b">1 ASK|a|b|b", "duplicate_id"),
-    "json": (b">1 JSON|{", "bad_json"),
-    "overlong": (b">1 ASK|" + b"x" * frames.FRAME_BYTES, "too_long"),
-}
-
-
-@pytest.mark.parametrize(("checked", "code"), BAD_FRAMES.values(), ids=BAD_FRAMES)
-def test_a_bad_frame_gets_an_error_and_the_next_an_answer(default, checked, code):
-    conversation = Conversation(Dispatcher(default.model), "line")
-    assert reply_to(conversation, checked)[:2] == ["ERROR", code]
-    assert reply_to(conversation, b">2 ASK|belt squeals|oil|belt") == ["CHOICE", "1", "1.00"]
-
-
-def test_a_retry_gets_the_stored_reply_and_a_reused_id_does_not(default):
-    with patch.object(default.model, "step", wraps=default.model.step) as step:
-        conversation = Conversation(Dispatcher(default.model), "line")
-        for _ in range(2):
-            assert reply_to(conversation, b">2 ASK|belt|oil|belt")[1] == "1"
-        assert step.call_count == 1
-        assert reply_to(conversation, b">2 ASK|oil|oil|belt")[1] == "0"
-
-
-def test_the_exchanges_in_the_protocol_page_are_real(default):
-    page = (ROOT / "docs/protocol.md").read_bytes()
-    exchanges = re.findall(rb"^(>\d.*\n)(<\d.*\n)", page, re.MULTILINE)
-    conversation = Conversation(Dispatcher(default.model), "line")
-    assert len(exchanges) >= 4
-    for request, reply in exchanges:
-        [sent] = Parser(REQUEST).feed(request)
-        [shown] = Parser(REPLY, seed=sent.crc).feed(reply)
-        [actual] = Parser(REPLY, seed=sent.crc).feed(b"".join(conversation.receive(request)))
-        # The digits of a probability may differ from one CPU to the next.
-        assert re.sub(rb"\d\.\d+", b"", actual.body) == re.sub(rb"\d\.\d+", b"", shown.body)

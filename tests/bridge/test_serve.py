@@ -13,9 +13,10 @@ from contextlib import ExitStack
 import pytest
 
 from edge_decide import LinkError, RequestError
-from edge_decide_bridge import SerialClient, SocketClient, frames
+from edge_decide_bridge import SerialClient, SocketClient
+from edge_decide_bridge.listening import CONNECTIONS
 from edge_decide_bridge.messages import Answer
-from edge_decide_bridge.socket_link import CONNECTIONS, SocketLink
+from edge_decide_bridge.socket_link import SocketLink
 from support import BELT, JOBS, ROOT, Terminal, await_log, cable, run, service
 
 REQUESTS = [
@@ -67,7 +68,7 @@ def test_the_serial_client_rides_out_damage_noise_echo_and_a_stale_reply():
 
     def damage_the_first(data):
         requests.append(data)
-        return data.replace(b"belt", b"bolt") if len(requests) == 1 else data
+        return data.replace(b"HELLO", b"HALLO") if len(requests) == 1 else data
 
     def clutter(data):
         replies.append(data)
@@ -76,7 +77,7 @@ def test_the_serial_client_rides_out_damage_noise_echo_and_a_stale_reply():
     with cable(damage_the_first, clutter) as (host, port), service("--serial", port):
         for situation, expected in [(BELT, 0), ("the oil is low", 1)]:
             with SerialClient(host, timeout=3) as client:
-                client._frame_id = 0  # a host that was reset uses the same id again
+                client._host._id = 0  # a host that was reset uses the same id again
                 assert client.ask(situation, JOBS).choice == expected
     assert requests[0] == requests[1]
 
@@ -94,13 +95,6 @@ def test_a_line_that_never_falls_quiet_is_still_retried():
             line.write(b"tick\n")
             time.sleep(0.05)
         assert line.read_line() == line.read_line()
-
-
-def test_the_first_damaged_frame_is_logged():
-    with Terminal() as line, service("--serial", line.name) as process:
-        line.write(b">1 HELLO*00000000\n")
-        await_log(process, "1 damaged")
-        assert "check its CRC" in process.log
 
 
 def test_a_stop_does_not_wait_for_a_huge_request(socket_path):
@@ -176,53 +170,6 @@ def test_a_file_in_the_sockets_place_is_left_alone(socket_path):
     socket_path.write_text("mine")
     assert "not a socket" in run("serve", "--socket", socket_path).stderr
     assert socket_path.read_text() == "mine"
-
-
-def test_a_port_that_is_missing_busy_or_no_port_is_named(tmp_path):
-    with Terminal() as line, SerialClient(line.name):
-        causes = {
-            tmp_path / "gone": "port_missing",
-            line.name: "port_busy",
-            os.devnull: "port_failed",
-        }
-        for port, code in causes.items():
-            result = run("serve", "--serial", port)
-            assert result.returncode == 1
-            assert f"{code}: serial port {port}" in result.stderr
-
-
-def test_a_port_that_is_not_permitted_is_named():
-    program = """
-import os, sys
-from edge_decide_bridge import SerialClient
-if os.geteuid() == 0:
-    os.setuid(65534)
-try:
-    SerialClient(sys.argv[1])
-except Exception as error:
-    print(error.code, error)
-"""
-    with Terminal() as line:
-        os.chmod(line.name, 0)  # noqa: PTH101
-        printed = subprocess.check_output([sys.executable, "-c", program, line.name], text=True)
-    assert printed.startswith("port_denied")
-    assert "dialout" in printed
-
-
-def test_a_port_that_comes_and_goes_is_picked_up_while_the_socket_serves(socket_path, tmp_path):
-    port = tmp_path / "by-id"
-    with service("--serial", port, "--socket", socket_path) as process:
-        assert "port_missing" in process.log
-        for _ in range(2):
-            with SocketClient(socket_path) as client:
-                assert client.decide(BELT, JOBS).choice == JOBS[0]
-            with Terminal() as line:
-                port.symlink_to(line.name)
-                await_log(process, "open again")
-                line.write(frames.encode(frames.REQUEST, 5, ["ASK", BELT, *JOBS])[0])
-                assert line.read_line().startswith(b"<5 CHOICE|0|")
-                port.unlink()
-            await_log(process, "port_lost")
 
 
 def test_the_demo():

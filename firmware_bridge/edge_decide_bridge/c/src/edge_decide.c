@@ -572,7 +572,7 @@ static ed_status read_menu_reply(ed_client *client, ed_menu *menu, const char *v
         client->defining = menu;
         return ED_WAITING;
     }
-    if (!is(verb, "MENU") || handle < 1 || handle > 99 || number_field(&rest) != options_of(menu))
+    if (!is(verb, "MENU") || handle < 10 || handle > 99 || number_field(&rest) != options_of(menu))
         return ED_BAD_REPLY;
     menu->handle = (uint8_t)handle;
     menu->conversation = client->conversation;
