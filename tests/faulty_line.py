@@ -61,7 +61,7 @@ class World:
         self.device_input, self.is_device_due_to_die, self.is_over = bytearray(), False, False
         self._events, self._order = [], count()
         self._busy_until = {"host": 0.0, "device": 0.0}
-        self.to_host = None
+        self.to_host, self.latency_ms, self.spans = None, 0, []
 
     def at(self, time, action, *arguments):
         heapq.heappush(self._events, (time, next(self._order), action, arguments))
@@ -90,6 +90,8 @@ class World:
         ):
             self.tally["collisions"] += 1
             return
+        self.spans = [*self.spans[-3:], (sender, start, end)]
+        start, end = start + self.latency_ms, end + self.latency_ms
         if self.half_duplex or self.rng.random() < 0.1:
             self.at(end, echo, data)
         if self.happens("repeat"):
@@ -264,6 +266,26 @@ class Machine:
         self.tally["completed"] += 1
 
 
+def serve(world, step, keep=None, **settings):
+    """Run the device, and start it again when it is killed, until the world is over."""
+    line = LineSettings(half_duplex=world.half_duplex, **settings)
+    manifest = SimpleNamespace(question=None, limits=TokenLimits())
+    menus = {name: LinkMenu(**menu).completed(None) for name, menu in NAMED.items()}
+    dispatcher = Dispatcher(SimpleNamespace(id="hash", manifest=manifest, step=step), menus, keep)
+    clock = SimpleNamespace(
+        monotonic=lambda: world.now / 1000, sleep=lambda seconds: world.pass_time(1000 * seconds)
+    )
+    with patch.object(answering, "time", clock), patch.object(conversation, "TAGS", world.rng):
+        while not world.is_over:
+            with suppress(LinkError):
+                answerer = answering.Answerer("line", line)
+                answerer.answer(world, dispatcher, None)
+            world.pass_time(world.rng.choice([5, 600]) * world.rng.random())
+            world.device_input.clear()
+            world.is_device_due_to_die = False
+            world.to_host(world.boot_noise())
+
+
 def run(client, frames, *, seed=0, half_duplex=False, faults=FAULTS):
     """What happened, by name. A name that begins with WRONG must not be there."""
     world, journal = World(seed, half_duplex, faults), Counter()
@@ -276,22 +298,7 @@ def run(client, frames, *, seed=0, half_duplex=False, faults=FAULTS):
     def keep(record):
         journal[identity(record.request), record.answer, record.source] += 1
 
-    manifest = SimpleNamespace(question=None, limits=TokenLimits())
-    menus = {name: LinkMenu(**menu).completed(None) for name, menu in NAMED.items()}
-    dispatcher = Dispatcher(SimpleNamespace(id="hash", manifest=manifest, step=step), menus, keep)
-    clock = SimpleNamespace(
-        monotonic=lambda: world.now / 1000, sleep=lambda seconds: world.pass_time(1000 * seconds)
-    )
-    with patch.object(answering, "time", clock), patch.object(conversation, "TAGS", world.rng):
-        while not world.is_over:
-            with suppress(LinkError):
-                answerer = answering.Answerer("line", LineSettings(half_duplex=half_duplex))
-                answerer.answer(world, dispatcher, None)
-            world.pass_time(world.rng.choice([5, 600]) * world.rng.random())
-            world.device_input.clear()
-            world.is_device_due_to_die = False
-            world.to_host(world.boot_noise())
-
+    serve(world, step, keep)
     world.tally["records"] = journal.total()
     world.tally["WRONG: recorded twice, or falsely"] = (journal - machine.tried).total()
     world.tally["WRONG: OK without a record"] = (machine.confirmed - journal).total()

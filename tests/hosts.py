@@ -26,8 +26,8 @@ EVERYTHING = 65535
 
 
 class PythonHost:
-    def __init__(self, half_duplex=False):
-        self._host = Host(LineSettings(half_duplex=half_duplex), retry_s=0.035)
+    def __init__(self, half_duplex=False, **settings):
+        self._host = Host(LineSettings(half_duplex=half_duplex, **settings), retry_s=0.035)
         self._menus = {}
 
     def start(self, call, now):
@@ -35,7 +35,7 @@ class PythonHost:
         self._host.start(self._call(call), expires, is_deadline="ms" in call)
 
     def feed(self, data, now):
-        self._host.feed(data, now / 1000)
+        self._host.feed(data)
 
     def poll(self, now, room=EVERYTHING):
         """The outcome, if there is one, and the bytes written."""
@@ -63,7 +63,9 @@ class PythonHost:
         elif (menu := self._menus.get(key := json.dumps(call["menu"]))) is None:
             menu = self._menus[key] = LinkMenu(**call["menu"])
         facts = {int(index): each for index, each in call.get("option_facts", {}).items()}
-        common = {"open": call.get("open"), "option_facts": facts}
+        everything = range(call.get("options") or len(menu.answers))
+        closed = [index for index in everything if index not in call.get("open", everything)]
+        common = {"closed": closed, "option_facts": facts}
         if call["verb"] == "RECORD":
             return calls.record(menu, call["situation"], call["answer"], call["source"], **common)
         return calls.choose(menu, call["situation"], probabilities="all" in call, **common)
@@ -142,14 +144,19 @@ def c_library():
     return library
 
 
+def c_menu(fields):
+    pairs = [_Entry(name.encode(), str(text).encode()) for name, text in _entries(fields)]
+    return _Menu((_Entry * len(pairs))(*pairs), 0, len(pairs), 0)
+
+
 class CHost:
     """Its clock wraps a few seconds in."""
 
     EPOCH = 2**32 - 3000
 
-    def __init__(self, half_duplex=False, request_size=512, reply_size=262):
+    def __init__(self, half_duplex=False, request_size=512, reply_size=262, retry_ms=RETRY_MS):
         self.c = c_library()
-        self.client = c_void_p(self.c.rig_new(request_size, reply_size, RETRY_MS, half_duplex))
+        self.client = c_void_p(self.c.rig_new(request_size, reply_size, retry_ms, half_duplex))
         self._menus = {}
         self._listed = 0
         self.feed(b"", 0)
@@ -159,8 +166,7 @@ class CHost:
 
     def menu(self, fields):
         if (key := json.dumps(fields)) not in self._menus:
-            pairs = [_Entry(name.encode(), str(text).encode()) for name, text in _entries(fields)]
-            self._menus[key] = _Menu((_Entry * len(pairs))(*pairs), 0, len(pairs), 0)
+            self._menus[key] = c_menu(fields)
         return self._menus[key]
 
     def start(self, call, now):

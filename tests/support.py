@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from edge_decide import Decider, stock
 from edge_decide.heads.cross import SHAPES
 
 ROOT = Path(__file__).parent.parent
@@ -59,6 +61,13 @@ def write_head(path, metadata=None, seed=0, **replaced):
     metadata = metadata or {"brain.card": json.dumps(card)}
     safetensors.numpy.save_file(weights | replaced, path, metadata)
     return path
+
+
+def stored(folder):
+    """The bundles in tests/runtime stand for what users have stored. Never regenerate them."""
+    for file in (stock.TOKENIZER, stock.ENCODERS["onnx-int8"]):
+        shutil.copy(stock.fetch(file), folder)
+    return Decider.load(folder)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 import time
 
 from edge_decide_bridge.conversation import Conversation
@@ -17,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 _WRITE_GRACE_S = 2.0
 _FIRST_NOISE_WARNING_BYTES = 32
+_TEXT = re.compile(rb"[ -~\t\r\n]{8,}")
 
 
 class Answerer:
@@ -29,7 +31,7 @@ class Answerer:
         self._next_damage_warning = 1
         self._next_noise_warning = _FIRST_NOISE_WARNING_BYTES
         self._at_last_frame = Counters()
-        self._has_blamed_baud = False
+        self._has_warned_of_noise = False
 
     def answer(self, line: Line, dispatcher: Dispatcher, stop: Stop) -> None:
         """Until the stop, or a `LinkError`. Each call is a new conversation."""
@@ -42,14 +44,16 @@ class Answerer:
             for reply in responder.replies():
                 if settings.half_duplex:
                     time.sleep(max(heard + settings.turnaround_s - time.monotonic(), 0))
-                    # What came during the work may be as old as the last look at the line.
+                    # What came during the work may be as old as the last look at the line,
+                    # or as the moment when the host was free to talk again.
                     since, heard = heard, time.monotonic()
-                    responder.feed(self._read(line, 0), since)
+                    since = reply.deadline if since < reply.deadline < heard else since
+                    responder.feed(self._read(line, 0, stop), since)
                 if sent := responder.release(reply):
                     self._write(line, sent, stop)
-            self._diagnose()
+            self._diagnose(data)
 
-    def _read(self, line: Line, timeout_s: float | None, stop: Stop | None = None) -> bytes:
+    def _read(self, line: Line, timeout_s: float | None, stop: Stop) -> bytes:
         if data := line.read(timeout_s, stop):
             traffic_log.debug("%s: got  %r", self._name, data)
         return data
@@ -60,22 +64,24 @@ class Answerer:
             _log.warning("%s: dropped replies that the host did not read", self._name)
             line.drop_unsent()
 
-    def _diagnose(self) -> None:
+    def _diagnose(self, data: bytes) -> None:
         counters = self.counters
         if counters.damaged_frames >= self._next_damage_warning:
             self._next_damage_warning = 10 * counters.damaged_frames
-            advice = "A damaged frame gets no reply: check its CRC and escapes"
+            advice = "A damaged frame gets no reply: check its CRC, its escapes and its final LF"
             _log.warning("%s: %s. %s", self._name, counters, advice)
         noise = counters.noise_bytes - self._at_last_frame.noise_bytes
         if counters.frames > self._at_last_frame.frames:
             self._at_last_frame = copy.copy(counters)
-            if self._has_blamed_baud:
+            if self._has_warned_of_noise:
                 _log.info("%s: good frames arrive now", self._name)
-            self._has_blamed_baud = False
+            self._has_warned_of_noise = False
         elif noise >= self._next_noise_warning:
-            self._next_noise_warning, self._has_blamed_baud = 10 * noise, True
-            _log.warning(
-                "%s: %d bytes of noise and no frame. Unless the host is booting, the likely cause "
-                "is a wrong baud rate: this end is set to %d, %s. A frame begins like '>1 '",
-                *(self._name, noise, self._settings.baud, self._settings.framing),
+            self._next_noise_warning, self._has_warned_of_noise = 10 * noise, True
+            cause = (
+                "It is text. A frame begins like '>1 ', and JSON Lines go to --socket"
+                if _TEXT.fullmatch(data)
+                else "Unless the host is booting, the likely cause is a wrong baud rate: "
+                f"this end is set to {self._settings.baud}, {self._settings.framing}"
             )
+            _log.warning("%s: %d bytes of noise and no frame. %s", self._name, noise, cause)

@@ -51,11 +51,11 @@ def choose(
     menu: LinkMenu | NamedMenu,
     situation: object,
     *,
-    open: Iterable[int] | None = None,
+    closed: Iterable[int] = (),
     option_facts: OptionFacts | None = None,
     probabilities: bool = False,
 ) -> Call[Answer]:
-    offered, flags, fields, defined = _on_menu(menu, situation, open, option_facts or {})
+    offered, flags, fields, defined = _on_menu(menu, situation, closed, option_facts or {})
     head = Head("DECIDE", all=probabilities, open=flags)
     return Call(head, fields, partial(_read_answer, offered), defined)
 
@@ -66,10 +66,10 @@ def record(
     option: int | None,
     source: Source,
     *,
-    open: Iterable[int] | None = None,
+    closed: Iterable[int] = (),
     option_facts: OptionFacts | None = None,
 ) -> Call[Literal[True]]:
-    _, flags, fields, defined = _on_menu(menu, situation, open, option_facts or {})
+    _, flags, fields, defined = _on_menu(menu, situation, closed, option_facts or {})
     return Call(Head("RECORD", open=flags), fields + _report(option, source), _read_ok, defined)
 
 
@@ -83,15 +83,21 @@ def tell(answer: Answer, option: int | None, source: Source) -> Call[Literal[Tru
 def _on_menu(
     menu: LinkMenu | NamedMenu,
     situation: object,
-    open: Iterable[int] | None,
+    closed: Iterable[int],
     option_facts: OptionFacts,
 ) -> tuple[Sequence[int], str | None, list[str], LinkMenu | None]:
     if not isinstance(menu, LinkMenu | NamedMenu):
         raise wrong_type("the menu", "a LinkMenu or a NamedMenu", menu)
     count = len(menu.answers) if isinstance(menu, LinkMenu) else menu.options
-    opened = {*range(count)} if open is None else {_index(entry, count) for entry in open}
-    offered, flags = sorted(opened), "".join("01"[index in opened] for index in range(count))
-    if not opened and (open is not None or isinstance(menu, NamedMenu)):
+    listed_closed = list(closed)
+    if isinstance(menu, LinkMenu) and not count and (listed_closed or menu.option_facts):
+        raise RequestError(
+            "bad_request", "to close options or give them facts, list them in the menu"
+        )
+    shut = {_index(entry, count) for entry in listed_closed}
+    offered = [index for index in range(count) if index not in shut]
+    flags = "".join("10"[index in shut] for index in range(count))
+    if shut and not offered:
         raise RequestError("no_options", "no option is open. Then there is nothing to ask")
     if isinstance(menu, NamedMenu):
         if option_facts:
@@ -99,18 +105,16 @@ def _on_menu(
         listed = [situation] if isinstance(situation, str) else situation
         values = checked_list(listed, "a named menu's values", limits.REQUEST_BYTES)
         return offered, flags, [menu.name, *map(readings.spelled, values)], None
-    if menu.option_facts and not count:
-        raise RequestError("bad_request", "to give options their facts, list them in the menu")
     option_facts = {_index(index, count): facts for index, facts in option_facts.items()}
     fields = readings.to_values(menu, situation, option_facts, offered)
-    return offered or range(limits.OPTIONS), flags if "0" in flags else None, fields, menu
+    return offered or range(limits.OPTIONS), flags if shut else None, fields, menu
 
 
 def _index(value: object, count: int) -> int:
     # A list of booleans would pass for the indexes 0 and 1.
     if isinstance(value, bool) or not hasattr(value, "__index__") or value not in range(count):
         raise RequestError(
-            "bad_request", f"{quoted(value)} is no index among {count} options. Count them from 0"
+            "bad_request", f"{quoted(value)} is no option's index. Count in the menu, from 0"
         )
     return as_index(value)
 

@@ -83,5 +83,5 @@ def timed_out(name: str) -> LinkError:
     return LinkError(
         "timeout",
         f"no answer on {name} in time. Check that `edge-decide serve` is running there "
-        "(at the same baud rate, on a serial line), or raise the time-out",
+        "(at the same baud rate, on a serial line), and has long enough",
     )

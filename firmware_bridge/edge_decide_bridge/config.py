@@ -1,6 +1,6 @@
 """The service's config file: its links, and its named menus."""
 
-import re
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,17 +12,22 @@ import msgspec
 from edge_decide import limits
 from edge_decide.errors import EdgeDecideError, LinkError, quoted
 from edge_decide.values import checked_fields, checked_text, wrong_type
-from edge_decide_bridge.menus import MENU_FIELDS, LinkMenu
+from edge_decide_bridge.menus import MENU_FIELDS, LinkMenu, check_name
 from edge_decide_bridge.settings import LineSettings
 
 VERSION = 1
 
-_MENU_NAME = re.compile(r"[A-Za-z][\w-]{0,31}", re.ASCII)
 _Line = TypeVar("_Line", bound=LineSettings)
 
 
 class SerialConfig(LineSettings, frozen=True, kw_only=True):
     port: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.port.strip() or "*" in self.port:  # such a port would be waited for in vain
+            advice = "Give its whole name; a pattern matches only once it is plugged in"
+            raise LinkError("bad_setting", f"{quoted(self.port)} is no serial port. {advice}")
 
 
 class TcpConfig(LineSettings, frozen=True, kw_only=True):
@@ -60,7 +65,7 @@ def read_config(path: Path) -> Config:
         return Config(
             _lines(given, "serial", SerialConfig),
             _lines(given, "tcp", TcpConfig),
-            checked_text(given["socket"], '"socket"') if "socket" in given else None,
+            os.path.expanduser(checked_text(given.get("socket", ""), '"socket"')) or None,  # noqa: PTH111
             _menus(given.get("menus", {})),
         )
 
@@ -69,8 +74,11 @@ def read_config(path: Path) -> Config:
 def blaming(place: str) -> Iterator[None]:
     try:
         yield
-    except (EdgeDecideError, msgspec.ValidationError) as error:
+    except EdgeDecideError as error:
         raise _bad(f"{place}: {error}") from None
+    except msgspec.ValidationError as error:
+        advice = "Put quotes around a text, and none around a number, true or false"
+        raise _bad(f"{place}: {str(error).replace('$.', '')}. {advice}") from None
 
 
 def _lines(given: Mapping[str, Any], key: str, kind: type[_Line]) -> list[_Line]:
@@ -90,8 +98,7 @@ def _menus(tables: object) -> dict[str, LinkMenu]:
     menus = {}
     for name, table in tables.items():
         with blaming(f"the menu {quoted(name)}"):
-            if not _MENU_NAME.fullmatch(name):
-                raise _bad("name it with a letter, then up to 31 letters, digits, _ or -")
+            check_name(name)
             menus[name] = LinkMenu(**checked_fields(table, "it", MENU_FIELDS))
     return menus
 

@@ -16,7 +16,7 @@ HELP = r"""Type a request. Its id, escapes and CRC are added; write \| for a | w
   TELL|last|operator|0
 A line that begins like '>7 ' is sent as it is, and its CRC is added or corrected. Ctrl-D leaves."""
 
-_WHOLE_FRAME = re.compile(r">(?P<id>[0-9]{1,4}) (?P<body>.*?)(\*(?P<crc>[0-9A-Fa-f]{8}))?")
+_WHOLE_FRAME = re.compile(r">(?P<id>[0-9]{1,4}) (?P<body>.*?)(\*(?P<crc>[0-9A-Fa-f]{8})(\\[rn])*)?")
 
 
 class Console:
@@ -32,6 +32,8 @@ class Console:
         """The bytes to send, their frame, and a remark."""
         if whole := _WHOLE_FRAME.fullmatch(typed):
             return self._as_typed(whole)
+        if typed.startswith(("<", ">")):
+            raise messages.bad_frame("that is no request. One begins with its verb, or like '>7 '")
         head, *fields = (text.replace("\\|", "|") for text in re.split(r"(?<!\\)\|", typed))
         verb, *modifiers = head.split() or [""]
         if verb.upper() == "TELL" and fields[:1] == ["last"]:
@@ -67,8 +69,12 @@ class Console:
     def _as_typed(self, whole: re.Match[str]) -> tuple[bytes, Frame, str | None]:
         body = frames.encoded(whole["body"], self._encoding)
         data, crc = frames.seal(frames.REQUEST, whole["id"], body)
-        is_wrong = whole["crc"] and int(whole["crc"], 16) != crc
-        remark = f"its CRC should be {crc:08X}, not {whole['crc']}" if is_wrong else None
+        remark = None
+        if given := whole["crc"]:
+            is_right = int(given, 16) == crc
+            remark = "its CRC is right" if is_right else f"its CRC should be {crc:08X}, not {given}"
+        if raw := re.search("[<>*]", whole["body"]):
+            remark = f"a {raw[0]} within a frame must be written \\{ord(raw[0]):02X}"
         return data, Frame(int(whole["id"]), body, crc), remark
 
     def _options(self, request: Frame) -> tuple[str, ...]:

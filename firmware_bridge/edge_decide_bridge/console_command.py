@@ -6,17 +6,17 @@ import random
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from io import TextIOWrapper
+from pathlib import Path
 from typing import cast
 
 from edge_decide.commands.shared import printable
-from edge_decide.errors import LinkError, RequestError
+from edge_decide.errors import EdgeDecideError, LinkError
 from edge_decide_bridge import frames, tcp
 from edge_decide_bridge.arguments import add_line_arguments, line_settings_from
 from edge_decide_bridge.client import DEFAULT_TIMEOUT_S
 from edge_decide_bridge.console import HELP, Console
-from edge_decide_bridge.counters import Counters
 from edge_decide_bridge.frames import Frame
 from edge_decide_bridge.line import Line
 from edge_decide_bridge.line_client import no_answer
@@ -37,27 +37,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     name, settings = arguments.port, LineSettings(**line_settings_from(arguments))
-    is_tcp = tcp.is_address(name)
-    line = tcp.Connection.to(name, DEFAULT_TIMEOUT_S) if is_tcp else Port(name, settings)
     # With a fixed first id, the same line in two runs would pass for a retry.
     console = Console(settings.encoding, random.SystemRandom().randrange(frames.IDS))
-    unanswered = None
-    with closing(line):
-        for typed in _typed_lines():
-            try:
-                data, request, remark = console.request(typed)
-                _show(data, settings, remark)
-                counters = Counters()
-                if (reply := _exchange(line, data, request, settings, counters)) is None:
-                    unanswered = no_answer(name, settings, only_noise=counters.noise_bytes > 0)
-                    print(f"  {unanswered}", flush=True)
-                else:
-                    data = frames.seal(frames.REPLY, reply.id, reply.body, request.crc)[0]
-                    _show(data, settings, console.describe(request, reply))
-            except RequestError as error:
-                print(f"  {error}", flush=True)
-    if unanswered and not sys.stdin.isatty():
-        raise LinkError("timeout", "a request went unanswered")
+    line: Line | None = _open(name, settings)
+    failure = None
+    for typed in _typed_lines():
+        try:
+            data, request, remark = console.request(typed)
+            _show(data, settings, remark)
+            line = line or _open(name, settings)
+            reply = _exchange(line, name, data, request, settings)
+            data = frames.seal(frames.REPLY, reply.id, reply.body, request.crc)[0]
+            _show(data, settings, console.describe(request, reply))
+        except EdgeDecideError as error:
+            failure = error
+            print(f"  {error}", flush=True)
+            if line and error.code in ("port_lost", "no_service"):
+                line.close()
+                line = None
+    if failure and not sys.stdin.isatty():
+        raise EdgeDecideError(failure.code, "a request went unanswered")
+
+
+def _open(name: str, settings: LineSettings) -> Line:
+    if tcp.is_address(name):
+        return tcp.Connection.to(name, DEFAULT_TIMEOUT_S)
+    if Path(name).is_socket() or not (Path(name).exists() or "/" in name):
+        raise LinkError(
+            "bad_setting",
+            f"{name} is no serial port. Give one such as /dev/ttyUSB0, or HOST:PORT for TCP. "
+            "A Unix socket takes JSON Lines, not frames",
+        )
+    return Port(name, settings)
 
 
 def _typed_lines() -> Iterator[str]:
@@ -74,10 +85,8 @@ def _typed_lines() -> Iterator[str]:
                 yield typed
 
 
-def _exchange(
-    line: Line, data: bytes, request: Frame, settings: LineSettings, counters: Counters
-) -> Frame | None:
-    parser = frames.Parser(frames.REPLY, request.crc, counters)
+def _exchange(line: Line, name: str, data: bytes, request: Frame, settings: LineSettings) -> Frame:
+    parser = frames.Parser(frames.REPLY, request.crc)
     wait_s = DEFAULT_TIMEOUT_S / _SENDS + settings.wire_seconds(len(data) + 500)
     for _ in range(_SENDS):
         line.write(data, wait_s)
@@ -85,7 +94,7 @@ def _exchange(
         while (left_s := deadline - time.monotonic()) > 0:
             for reply in parser.feed(line.read(left_s)):
                 return reply
-    return None
+    raise no_answer(name, settings, only_noise=parser.counters.noise_bytes > 0)
 
 
 def _show(frame: bytes, settings: LineSettings, words: str | None) -> None:

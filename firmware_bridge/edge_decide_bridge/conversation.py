@@ -34,6 +34,7 @@ _USAGE = {
 class _Held:
     """A decision that TELL may label."""
 
+    frame_hash: int
     request: Request
     decision: Decision
     answers: Sequence[str]
@@ -127,7 +128,7 @@ class Conversation:
             raise _need_hello("this conversation has no room for another menu")
         menu = menus.parse_entries(frames.split(text, self._encoding) if text else [])
         menu = menu.completed(self._dispatcher.model.manifest.question)
-        self._dispatcher.prepare(self.link, menu.question)
+        self._dispatcher.prepare(self.link, menu)
         handle = self._handles[text] = HANDLES[len(self._menus)]
         self._menus[handle] = menu
 
@@ -150,12 +151,14 @@ class Conversation:
         if self._tag is not None and self._dispatcher.journal is not None:
             answers = answers or [*decision.probabilities]
             size = _estimated_bytes(frame, request, answers)
-            self._hold(frame.crc, _Held(request, decision, answers, size))
+            self._hold(frame.crc, _Held(hash(frame), request, decision, answers, size))
         return decision
 
     def _hold(self, crc: int, held: _Held) -> None:
         if same := self._held.pop(crc, None):
             self._held_bytes -= same.size
+            if same.frame_hash != held.frame_hash:
+                return  # two requests share a CRC, so TELL could not say which it means
         while self._held and (
             len(self._held) == HELD_DECISIONS or self._held_bytes + held.size > HELD_BYTES
         ):

@@ -1,7 +1,4 @@
-"""The host's end of a line: greeting, menus, retries and deadlines. No I/O.
-
-It behaves as the C client does.
-"""
+"""The host's end of a line: greeting, menus, retries and deadlines. No I/O."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -22,6 +19,7 @@ DEFAULT_RETRY_S = 0.05
 _PART_BYTES = 200
 _REPLY_BYTES = 128
 _BACK_OFF = 1.3
+_LONGEST_BACK_OFF_S = 1.0
 _EXPIRED = f"ERROR|{messages.EXPIRED}|".encode()  # ignored: this end's clock decides what is late
 
 
@@ -107,13 +105,13 @@ class Host:
         if self._flight and count:
             self._listen_until = now + self._flight.wait_s
 
-    def feed(self, data: bytes, now: float) -> None:
+    def feed(self, data: bytes) -> None:
         flight = self._flight
         for frame in self._parser.feed(data):
             if flight and frame.id == flight.id and not (frame.kept or b"").startswith(_EXPIRED):
                 flight.reply = frame
-        if flight and data and self._parser.in_frame:  # do not talk over a long reply
-            self._listen_until = max(self._listen_until, now + self._retry_s)
+        if self._parser.in_frame and not self._settings.half_duplex:  # a long reply takes its time
+            self._listen_until += self._settings.wire_seconds(len(data))
 
     def poll(self, now: float) -> Any:
         """The call's result, or None for now. A failure is raised; a time-out as `TimeoutError`."""
@@ -177,7 +175,8 @@ class Host:
             flight = self._flight = self._next_flight(pending, left_s)
         elif not self._settings.half_duplex:
             self.counters.retries += 1
-            flight.wait_s *= _BACK_OFF  # a slow device must not come back to a flood
+            # A slow device must not come back to a flood.
+            flight.wait_s = max(flight.wait_s, min(flight.wait_s * _BACK_OFF, _LONGEST_BACK_OFF_S))
         elif flight.is_setup or flight.wait_s <= left_s:
             self.counters.retries += 1
         else:  # the reply could come after the deadline
@@ -199,8 +198,9 @@ class Host:
             if text not in conversation.handles:
                 return self._menu_part(conversation, _Definition(call.menu, text))
             body = b"|%d%s" % (conversation.handles[text], body)
-        if head.verb == "RECORD" and conversation:
-            head = replace(head, conversation=conversation.tag)
+        if head.verb in messages.REPORTING and conversation:
+            at = round(1000 * pending.expires) % 2**32
+            head = replace(head, conversation=conversation.tag, at=at)
         if pending.is_deadline and left_s < messages.LONGEST_MS / 1000:
             head = replace(head, ms=max(round(1000 * left_s), 1))
         return self._sealed(head, body, left_s)
@@ -218,9 +218,10 @@ class Host:
         wait_s = self._retry_s + self._settings.wire_seconds(self._exchange_bytes(head, body))
         if self._settings.half_duplex:
             # The device answers each copy only while this end is sure to be listening.
-            longest_s = min(wait_s, left_s or math.inf, messages.LONGEST_MS / 1000)
-            head = replace(head, ms=max(int(1000 * longest_s), 1))
-            wait_s = max(longest_s, 0.001)
+            wait_s += self._settings.turnaround_s
+            if left_s is not None and left_s < 2.5 * wait_s:  # too little for a retry
+                wait_s = max(left_s, 0.001)
+            head = replace(head, ms=min(int(1000 * wait_s), messages.LONGEST_MS))
         data, crc = frames.seal(frames.REQUEST, frame_id, str(head).encode() + body)
         self._parser = frames.Parser(frames.REPLY, crc, self.counters)
         return _Flight(head, frame_id, data, crc, wait_s, is_setup=left_s is None)
@@ -228,7 +229,7 @@ class Host:
     def _exchange_bytes(self, head: Head, body: bytes) -> int:
         """A generous guess at a request and its reply together."""
         call = self._pending and self._pending.call
-        size = 50 + len(head.open or "") + len(body) + _REPLY_BYTES
+        size = 64 + len(head.open or "") + len(body) + _REPLY_BYTES
         if head.verb == "JSON":
             return size + (2000 + 8 * len(body)) * self._settings.half_duplex
         if head.all and call:

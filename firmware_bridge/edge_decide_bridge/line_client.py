@@ -69,14 +69,14 @@ class LineClient(Client):
         menu: LinkMenu | NamedMenu,
         situation: object,
         *,
-        open: Iterable[int] | None = None,
+        closed: Iterable[int] = (),
         option_facts: OptionFacts | None = None,
         probabilities: bool = False,
         timeout: float | None = None,
     ) -> Answer:
-        """Send only the values. `open` and `option_facts` name options by their index."""
+        """Send only the values. `closed` and `option_facts` name options by their index."""
         call = calls.choose(
-            menu, situation, open=open, option_facts=option_facts, probabilities=probabilities
+            menu, situation, closed=closed, option_facts=option_facts, probabilities=probabilities
         )
         return self._complete(call, timeout)
 
@@ -93,12 +93,14 @@ class LineClient(Client):
         option: int | None,
         source: Source,
         *,
-        open: Iterable[int] | None = None,
+        closed: Iterable[int] = (),
         option_facts: OptionFacts | None = None,
         timeout: float | None = None,
     ) -> None:
         """Report a situation and the machine's own answer, without asking the model."""
-        call = calls.record(menu, situation, option, source, open=open, option_facts=option_facts)
+        call = calls.record(
+            menu, situation, option, source, closed=closed, option_facts=option_facts
+        )
         self._complete(call, timeout)
 
     def submit(self, call: Call[Result], *, timeout: float | None = None) -> Pending[Result]:
@@ -164,7 +166,7 @@ class LineClient(Client):
             self._host.resend_now()
         try:
             if unsent is None:
-                self._host.feed(self._line.read(0), time.monotonic())
+                self._host.feed(self._line.read(0))
             elif unsent:
                 self._host.wrote(self._line.write_some(unsent), time.monotonic())
         except LinkError:
@@ -202,13 +204,13 @@ class TcpClient(LineClient):
 
     def __init__(
         self,
-        address: str,
+        address: str | int,
         timeout: float = DEFAULT_TIMEOUT_S,
         *,
         retry: float = DEFAULT_RETRY_S,
         **settings: Any,
     ) -> None:
-        super().__init__(address, timeout, retry, LineSettings(**settings))
+        super().__init__(str(address), timeout, retry, LineSettings(**settings))
 
     def _open(self, deadline: float) -> Line:
         return Connection.to(self.name, max(deadline - time.monotonic(), 0.001))

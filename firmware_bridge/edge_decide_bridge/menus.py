@@ -12,7 +12,7 @@ from edge_decide.decider import OptionsLike
 from edge_decide.errors import RequestError, quoted, suggestion
 from edge_decide.menu import YES_NO, Menu, complete
 from edge_decide.request import Question, QuestionType, parse_min_confidence, parse_question
-from edge_decide.values import checked_fields, checked_list, checked_text
+from edge_decide.values import checked_fields, checked_list, checked_text, wrong_type
 from edge_decide_bridge.messages import bad_frame
 
 MENU_FIELDS = ("options", "facts", "option_facts", "type", "instructions", "min_confidence")
@@ -38,6 +38,12 @@ class NamedMenu:
     name: str
     options: int
     """How many it has. The device checks this, so that an index cannot mean another option."""
+
+    def __post_init__(self) -> None:
+        if checked_text(self.name, "a menu's name"):
+            check_name(self.name)
+        if type(self.options) is not int or not 0 < self.options <= limits.OPTIONS:
+            raise wrong_type("a named menu's options", "the number of them", self.options)
 
 
 class LinkMenu:
@@ -101,6 +107,16 @@ class LinkMenu:
             pairs += [("example", example) for example in option.examples]
         pairs += [("option_fact", name) for name in self.option_facts]
         return [f"{key}={text}" for key, text in pairs if text is not None]
+
+
+def check_name(name: str) -> None:
+    """It must not pass for a handle."""
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
+        raise RequestError(
+            "bad_request",
+            f"{quoted(name)} is no name for a menu. Use a letter, then up to 31 letters, digits, "
+            "_ or -",
+        )
 
 
 def parse_entries(entries: Sequence[str]) -> LinkMenu:

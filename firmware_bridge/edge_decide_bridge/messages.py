@@ -29,6 +29,7 @@ _FORMS = {
     "ms": ("=0*[1-9][0-9]{0,6}", f"=, then a whole number from 1 to {LONGEST_MS}"),
     "open": ("=[01]+", "=, then a 1 or 0 for each option"),
     "in": _HEX,
+    "at": _HEX,
     "after": _HEX,
     "all": ("", " alone"),
     "more": ("", " alone"),
@@ -39,8 +40,8 @@ _MODIFIERS = {
     "JSON": ("ms",),
     "MENU": ("ms", "in", "more", "after"),
     "DECIDE": ("ms", "all", "open"),
-    "TELL": ("ms", "in"),
-    "RECORD": ("ms", "in", "open"),
+    "TELL": ("ms", "in", "at"),
+    "RECORD": ("ms", "in", "at", "open"),
 }
 
 
@@ -55,12 +56,15 @@ class Head:
     more: bool = False
     all: bool = False
     open: str | None = None
+    at: int | None = None
+    """The host's clock. It only sets two equal records apart, once their ids have come round."""
 
     def __str__(self) -> str:
         words = (
             self.verb,
             self.ms and f"ms={self.ms}",
             self.conversation is not None and f"in={self.conversation:08X}",
+            self.at is not None and f"at={self.at:08X}",
             self.after is not None and f"after={self.after:08X}",
             self.more and "more",
             self.all and "all",
@@ -185,6 +189,14 @@ def answer_fields(decision: Decision, answers: Sequence[str], with_all: bool) ->
     if decision.unused_facts:
         fields.append(f"unused={len(decision.unused_facts)}")
     return fields + [f"bad={name}" for name in decision.bad_facts]
+
+
+def briefly(fields: list[str]) -> list[str]:
+    """A reply without an error's message, or with only the first of its bad facts."""
+    if fields[0] == "ERROR":
+        return [*fields[:2], ""]
+    bad = [at for at, text in enumerate(fields) if text.startswith("bad=")]
+    return fields[: bad[0] + 1] if bad else fields
 
 
 def error_fields(error: EdgeDecideError) -> list[str]:

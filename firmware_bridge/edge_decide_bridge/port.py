@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import re
 import termios
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +53,10 @@ class Port(Line):
         except (OSError, ValueError, termios.error) as error:
             self._serial.close()
             how = f"{settings.baud} baud, {settings.framing}"
-            other = ("port_failed", f"cannot be set up at {how} ({error}). Check the name")
+            other = (
+                "port_failed",
+                f"cannot be set up at {how} ({error}). Check its name and settings",
+            )
             code, cause = _CAUSES.get(getattr(error, "errno", 0), other)
             raise LinkError(code, f"serial port {name} {cause}") from None
         super().__init__(self._serial.fileno())
@@ -108,7 +112,9 @@ class Port(Line):
 
 
 def lasting_name(name: str) -> str | None:
-    """The adapter's own name, which stays when a replug gives it another number."""
+    """For a port that a replug can give another number, its adapter's own name."""
+    if not re.fullmatch(r"tty(USB|ACM)\d+", Path(name).name):
+        return None
     device = os.path.realpath(name)
     aliases = (str(alias) for alias in sorted(LASTING_NAMES.glob("*")))
     return next((alias for alias in aliases if os.path.realpath(alias) == device), None)

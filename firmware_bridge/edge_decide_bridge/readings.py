@@ -92,7 +92,9 @@ def _read_slots(slots: Sequence[Slot], rest: Iterator[str]) -> dict[str, object]
     return situation
 
 
-def _read_list(slot: Slot, length: str, rest: Iterator[str]) -> list[object]:
+def _read_list(slot: Slot, length: str, rest: Iterator[str]) -> list[object] | None:
+    if _read(length) is None:
+        return None
     if (count := whole_number(length)) is None:
         raise bad_frame(
             f"the list {quoted(slot.name)} begins with {quoted(length)}. Begin with its length"
@@ -133,7 +135,7 @@ def _miscounted(menu: LinkMenu, values: int, open_options: int, how: str) -> Req
 def _write_slot(slot: Slot, situation: Mapping[str, object]) -> list[str]:
     if slot.name not in situation:
         return [""]
-    if not slot.is_list:
+    if not slot.is_list or situation[slot.name] is None:
         return [spelled(situation[slot.name])]
     items = checked_list(situation[slot.name], quoted(slot.name), limits.FACTS)
     values = [str(len(items))]

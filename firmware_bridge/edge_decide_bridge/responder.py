@@ -19,7 +19,7 @@ REMEMBERED_REQUESTS = 1000
 _log = logging.getLogger(__name__)
 
 _ADAPTER_DELAY_S = 0.002  # a USB adapter holds bytes for 1 ms each way
-_EXPIRED = RequestError(messages.EXPIRED, "too late. Allow more time")
+_EXPIRED = RequestError(messages.EXPIRED, "too late, or replaced by a newer request")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Reply:
     request: Frame
     data: bytes
     brief: bytes = b""
-    """An error without its message."""
+    """A shorter form, for a half-duplex line that has no time for the whole."""
     goes_stale: bool = False
     deadline: float = math.inf
 
@@ -45,7 +45,8 @@ class Responder:
         self._conversation = conversation
         self._clock = clock
         self._parser = frames.Parser(frames.REQUEST, counters=self.counters)
-        self._waiting: deque[Frame] = deque()
+        # On a half-duplex line only the newest request can be answered.
+        self._waiting: deque[Frame] = deque(maxlen=1 if settings.half_duplex else None)
         self._last: Reply | None = None
         self._served = 0
         self._remembered: OrderedDict[tuple[int, int], tuple[int, bytes]] = OrderedDict()
@@ -83,10 +84,20 @@ class Responder:
             return self._sealed(reply.request, messages.error_fields(_EXPIRED))
         if not (self._waiting or self._parser.in_frame):  # else the host has moved on
             for data in filter(None, (reply.data, reply.brief)):
-                if self._settings.wire_seconds(len(data) + 1) + _ADAPTER_DELAY_S < left:
+                if self._needed_s(data) < left:
                     return data
+            if reply.data and is_worth_logging(self.counters.late + 1):
+                _log.warning(
+                    "%s: stayed silent: a reply needs %.0f ms, and ms= left it %.0f",
+                    self._conversation.link,
+                    1000 * self._needed_s(reply.brief or reply.data),
+                    1000 * max(left, 0),
+                )
         self.counters.late += 1
         return b""
+
+    def _needed_s(self, data: bytes) -> float:
+        return self._settings.wire_seconds(len(data) + 1) + _ADAPTER_DELAY_S
 
     def _is_replaced(self, frame: Frame) -> bool:
         return bool(self._waiting) and self._waiting[-1] != frame
@@ -100,14 +111,14 @@ class Responder:
 
     def _serve(self, head: Head, frame: Frame) -> Reply:
         try:
-            reply = Reply(frame, self._sealed(frame, self._conversation.respond(head, frame)))
+            reply = self._reply(frame, self._conversation.respond(head, frame))
             if head.verb == "HELLO":
                 self._remembered.clear()
         except EdgeDecideError as error:
             reply = self._refusal(frame, error)
         self._last = reply
         self._served += 1
-        # Only a host that names its conversation has promised not to use an id again soon.
+        # Only such a host has promised that equal frames are one request.
         if head.conversation is not None:
             self._remembered[frame.crc, hash(frame)] = (self._served, reply.data)
         oldest, _ = next(iter(self._remembered.values()), (self._served, b""))
@@ -122,8 +133,11 @@ class Responder:
         if is_worth_logging(count):
             link = self._conversation.link
             _log.warning("%s: refused with %s (%d so far): %s", link, error.code, count, error)
-        fields = messages.error_fields(error)
-        return Reply(frame, self._sealed(frame, fields), self._sealed(frame, [*fields[:2], ""]))
+        return self._reply(frame, messages.error_fields(error))
+
+    def _reply(self, request: Frame, fields: list[str]) -> Reply:
+        brief = self._settings.half_duplex and self._sealed(request, messages.briefly(fields))
+        return Reply(request, self._sealed(request, fields), brief or b"")
 
     def _sealed(self, request: Frame, fields: list[str]) -> bytes:
         body = frames.join(fields, self._settings.encoding, "backslashreplace")

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from weakref import WeakSet
 
 from edge_decide.errors import LinkError
@@ -62,16 +62,21 @@ class SerialLink:
             self._port.close()
 
     def _open(self) -> Port:
-        """Follow the adapter to its new number, and leave another link's adapter to that link."""
-        is_back = self.adapter is not None and os.path.exists(self.adapter)  # noqa: PTH110
-        name = self.adapter if self.adapter and is_back else self.name
-        adapter = lasting_name(name)
-        if adapter and not is_back and any(link.adapter == adapter for link in list(_links)):
-            raise LinkError(
-                "port_missing",
-                f"serial port {name} is missing: another link's adapter has its name",
-            )
-        port = Port(name, self._settings)
+        port = self._follow_adapter() or self._open_by_name()
         self.counters.reconnects += self._was_open
-        self.adapter, self._was_open = adapter, True
+        self._was_open = True
+        return port
+
+    def _follow_adapter(self) -> Port | None:
+        with suppress(LinkError):
+            return Port(self.adapter, self._settings) if self.adapter else None
+        return None
+
+    def _open_by_name(self) -> Port:
+        adapter = lasting_name(self.name)
+        away = (link.adapter for link in list(_links) if link is not self and link.failure)
+        if adapter and adapter in away:
+            cause = "another link's adapter has its number"
+            raise LinkError("port_missing", f"serial port {self.name} is missing: {cause}")
+        port, self.adapter = Port(self.name, self._settings), adapter
         return port

@@ -14,11 +14,11 @@ from edge_decide import heap
 from edge_decide.commands import shared
 from edge_decide.errors import LinkError, quoted
 from edge_decide.model import Model
-from edge_decide.request import Question
 from edge_decide_bridge.answering import traffic_log
 from edge_decide_bridge.arguments import add_line_arguments, line_settings_from
 from edge_decide_bridge.config import Config, SerialConfig, TcpConfig, blaming, read_config
 from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.menus import LinkMenu
 from edge_decide_bridge.serial_link import SerialLink
 from edge_decide_bridge.service import Link, serving
 from edge_decide_bridge.socket_link import SocketLink
@@ -113,8 +113,9 @@ def _warm_dispatcher(model: Model, config: Config) -> Dispatcher:
         with blaming(f"the menu {quoted(name)}"):
             menus[name] = menu.completed(model.manifest.question)
     dispatcher = Dispatcher(model, menus)
-    for question in (Question(), *(menu.question for menu in menus.values())):
-        dispatcher.prepare("warm-up", question)
+    dispatcher.prepare("the trained question", LinkMenu())
+    for name, menu in menus.items():
+        dispatcher.prepare(f"menu {name}", menu)
     return dispatcher
 
 

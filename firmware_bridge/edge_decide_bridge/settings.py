@@ -24,8 +24,8 @@ class LineSettings(Struct, frozen=True, kw_only=True):
     """On a half-duplex line, the pause before a reply."""
 
     def __post_init__(self) -> None:
-        if not 0 < self.baud < 2**31:
-            raise _bad(f"{self.baud} is no baud rate. Give one such as 115200")
+        if type(self.baud) is not int or not 0 < self.baud < 2**31:
+            raise _bad(f"{quoted(self.baud)} is no baud rate. Give one such as 115200")
         if not re.fullmatch("[78][NEO][12]", self.framing, re.IGNORECASE):
             raise _bad(f"{quoted(self.framing)} is no framing. Give one such as 8N1, 8E1 or 7E2")
         if not _extends_ascii(self.encoding):

@@ -97,5 +97,6 @@ def _network(peer: str) -> IPv4Network | IPv6Network:
     except ValueError:
         raise LinkError(
             "bad_setting",
-            f"{quoted(peer)} is no address or network. Write it like 192.0.2.7 or 192.0.2.0/24",
+            f"{quoted(peer)} is no address or network. "
+            "Write it like 192.0.2.7, or like 192.0.2.0/24 with its host bits zero",
         ) from None

@@ -11,10 +11,12 @@ def test_a_person_types_requests_and_reads_them_decoded():
         "",
         f"ask|{BELT} <now>|tension \\| tighten the belt|\x1b[2J",
         ">07 HELLO*00000000",
+        ">1 HELLO*FBBBA6DD\\n",
+        "<1 OK",
     ]
     with cable() as (host, port), service("--serial", port):
         result = run("console", host, stdin="\n".join(typed).encode() + b"\nASK|\xd6l|a\n")
-    assert result.returncode == 0
+    assert result.returncode == 1  # the last line could not be sent
     said = [line.strip() for line in result.stdout.splitlines() if line.startswith("  ")]
     expected = [
         "protocol 1, model",
@@ -25,6 +27,9 @@ def test_a_person_types_requests_and_reads_them_decoded():
         r"chooses option 0 \(tension \| tighten the belt\)",
         "its CRC should be [0-9A-F]{8}, not 00000000",
         "protocol 1, model",
+        "its CRC is right",
+        "protocol 1, model",
+        "that is no request",
         "utf-8 has no",
     ]
     for line, pattern in zip(said, expected, strict=True):

@@ -1,8 +1,11 @@
 """The device's side of the protocol, with the real default model."""
 
+import hashlib
 import json
 import math
 import re
+import shutil
+from itertools import count
 from zlib import crc32
 
 import pytest
@@ -13,7 +16,7 @@ from devices import Device, framed
 from edge_decide.request import parse_request
 from edge_decide_bridge import LinkMenu, conversation, frames, readings, responder
 from edge_decide_bridge.menus import parse_entries
-from support import BELT, JOBS, ROOT
+from support import BELT, JOBS, ROOT, stored
 
 MENU = "MENU|" + "|".join(f"option={job}" for job in JOBS)
 TABLE = "MENU|fact=a|list=b|member=x|option=p|option=q|option_fact=r"
@@ -109,7 +112,7 @@ TEXTS = st.text("a|\\=é <", min_size=1, max_size=5).filter(str.strip)
 VALUES = TEXTS | st.none() | st.booleans() | st.floats() | st.integers(-(10**20), 10**20)
 RECORDS = st.dictionaries(st.sampled_from("xy"), VALUES)
 SITUATIONS = st.fixed_dictionaries(
-    {"a": VALUES}, optional={"b": VALUES, "c": st.lists(VALUES), "d": st.lists(RECORDS)}
+    {"a": VALUES}, optional={"b": VALUES, "c": st.none() | st.lists(VALUES), "d": st.lists(RECORDS)}
 )
 
 
@@ -186,6 +189,17 @@ def test_record_runs_no_model_and_tell_labels_its_own_decision_once(device):
     ]
 
 
+def test_two_decisions_that_share_a_crc_are_not_confused(device):
+    seen = {}
+    for number in count():
+        body = b"ASK|%s|a|b" % hashlib.sha256(b"%d" % number).hexdigest()[:12].encode()
+        if (twin := seen.setdefault(crc32(b">1 " + body), body)) != body:
+            break
+    for each in (twin, body):
+        device.send(each, frame_id=1)
+    assert device.send(f"TELL|{device.crc}|rule|0")[1] == "not_held"
+
+
 def test_with_no_journal_or_a_failing_one_nothing_is_called_ok(device):
     device.send(f"ASK|{BELT}|a|b")
     tell = f"TELL|{device.crc}|rule|0"
@@ -255,6 +269,9 @@ def test_on_a_half_duplex_line_a_reply_ends_in_time_or_is_not_sent(default):
     assert device.send("HELLO ms=10") is None
     assert device.send("DECIDE ms=55|10|a") == ["ERROR", "need_hello", ""]
     assert device.receive(framed(b">1 HELLO") + b">2 HEL") == b""
+    device.asked.clear()
+    flood = b"".join(framed(b">%d ASK|a|b" % number) for number in range(99))
+    assert (device.receive(flood)[:4], len(device.asked)) == (b"<98 ", 1)
 
 
 def test_a_latin_1_link(default):
@@ -282,3 +299,16 @@ def test_the_exchanges_in_the_protocol_page_are_real(default, monkeypatch):
             re.sub(rb"\d\.\d+", b"", r[:-10]) for r in (reply, device.receive(request))
         )
         assert actual == shown
+
+
+def test_names_that_a_trained_model_does_not_know_or_misses_are_logged_once(caplog, tmp_path):
+    bundle = shutil.copytree(ROOT / "tests/runtime/format_2/facts", tmp_path / "facts")
+    device = Device(stored(bundle).model).greet()
+    device.send("MENU|fact=alarm|fact=Note|fact=amps|option=stop")
+    assert caplog.text == ""
+    for _ in range(2):
+        device.greet().send("MENU|fact=alarm|fact=note|fact=apms|option=stop|option=sotp")
+    assert caplog.messages == [
+        "line: the model needs the facts ['amps'], and does not read the facts ['apms'], "
+        "and was not trained on the options ['sotp']. Check the menu's spelling"
+    ]

@@ -131,6 +131,13 @@ def test_adapters_that_swap_numbers_stay_with_their_links(default, tmp_path, mon
             assert (link.counters.frames, link.counters.reconnects) == (1, 1)
 
 
+def test_a_name_that_is_not_a_number_is_not_traded_for_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(port, "LASTING_NAMES", tmp_path)
+    (tmp_path / "shared-by-twins").symlink_to(os.devnull)
+    (tmp_path / "usb-1.2").symlink_to(os.devnull)
+    assert port.lasting_name(str(tmp_path / "usb-1.2")) is None
+
+
 def test_a_peer_that_stops_reading_blocks_no_other_link():
     with Terminal() as deaf, cable() as (host, name), ThreadPoolExecutor() as pool:
         with service("--serial", deaf.name, "--serial", name) as process:
@@ -149,6 +156,8 @@ def test_only_noise_is_blamed_on_the_baud_rate_at_both_ends():
         await_log(process, "wrong baud rate: this end is set to 9600, 8N1")
         line.write(ASK)
         await_log(process, "good frames arrive now")
+        line.write(b'{"situation": "it is all right"}\n' * 30)
+        await_log(process, "It is text")
     with Terminal() as line, SerialClient(line.name) as client:
         line.write(noise)
         with pytest.raises(LinkError, match="wrong baud rate"):

@@ -54,7 +54,7 @@ def test_a_client_carries_on_through_a_restart_of_the_service(default):
         first.kill()
         first.wait()
         with service("--tcp", address):
-            assert client.choose(MENU, "the oil is low", open=[1, 3]).choice == 1
+            assert client.choose(MENU, "the oil is low", closed=[0, 2]).choice == 1
             assert client.counters.reconnects == 1
             with pytest.raises(LinkError) as lost:
                 client.tell(answer, 0, "operator")
@@ -66,10 +66,10 @@ def test_each_connection_is_a_conversation_of_its_own(default):
     with (
         listening(default.model, journal=records.append) as address,
         TcpClient(address) as one,
-        TcpClient(address) as two,
+        TcpClient(int(address.split(":")[1])) as two,
     ):
         for _ in range(2):
-            answer = one.choose(MENU, BELT, probabilities=True, open=(0, 2), timeout=30)
+            answer = one.choose(MENU, BELT, probabilities=True, closed=(1, 3), timeout=30)
             assert two.choose(LinkMenu(JOBS[::-1]), BELT).choice == 3
         assert answer.probabilities[1::2] == (None, None)
         one.tell(answer, 2, "operator")
@@ -99,15 +99,21 @@ def test_a_loop_that_never_waits_gets_only_its_latest_answer(default):
         ({"b": 1}, {}),
         ({"a": [1]}, {}),
         ("text", {}),
-        ({"a": 1}, {"open": []}),
-        ({"a": 1}, {"open": [2]}),
-        ({"a": 1}, {"open": [True, False]}),
+        ({"a": 1}, {"closed": [0, 1]}),
+        ({"a": 1}, {"closed": [2]}),
+        ({"a": 1}, {"closed": [True]}),
         ({"a": 1}, {"option_facts": {0: {"x": 1}}}),
     ],
 )
 def test_a_call_that_does_not_fit_its_menu_is_refused_before_it_is_sent(situation, keywords):
     with pytest.raises(RequestError):
         calls.choose(LinkMenu(["p", "q"], ["a"]), situation, **keywords)
+
+
+@pytest.mark.parametrize("arguments", [("10", 2), (None, 2), ("a", "2"), ("a", 0)])
+def test_a_named_menu_needs_a_name_and_a_count(arguments):
+    with pytest.raises(RequestError):
+        NamedMenu(*arguments)
 
 
 def test_it_stays_on_loopback_unless_peers_are_listed():

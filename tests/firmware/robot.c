@@ -39,7 +39,7 @@ static void report(int value, char end)
     }
 }
 
-static char request[96], reply[96];
+static char request[128], reply[96];
 static const ed_link link = ED_LINK(send_bytes, clock_ms, request, reply, 115200);
 static ed_client client;
 

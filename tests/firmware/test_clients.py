@@ -1,7 +1,8 @@
 """Both clients against the device in process, and against replies that no device should send."""
 
-from ctypes import byref
+from ctypes import byref, create_string_buffer
 from decimal import Decimal
+from itertools import pairwise
 from zlib import crc32
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from devices import Device, framed
 from edge_decide_bridge import LinkMenu, conversation
-from hosts import PATIENCE_MS, CHost, PythonHost
+from hosts import PATIENCE_MS, STATUSES, CHost, PythonHost, c_library, c_menu
 from support import BELT, JOBS
 
 each_client = pytest.mark.parametrize("client", [CHost, PythonHost])
@@ -108,6 +109,38 @@ def test_a_dead_line_ends_in_a_time_out(client, room):
 
 
 @each_client
+def test_equal_records_are_all_kept_after_an_outage_has_brought_their_ids_round(client, device):
+    host, call = client(), ON_JOBS | {"verb": "RECORD", "source": "rule", "answer": 0}
+    for now in range(10_010):
+        if 10 <= now < 10_000:
+            host.start(call, now)
+            host.poll(now)
+        else:
+            assert finish(host, device, call, now) == {"status": "recorded"}
+    assert len(device.records) == 20
+
+
+@each_client
+def test_retries_slow_down_but_go_on_however_long_the_device_is_away(client):
+    host, sends = client(), []
+    for now in range(0, 100_000, 10):
+        if now % 500 == 0:
+            host.start(ON_JOBS, now)
+        if host.poll(now)[1]:
+            sends.append(now)
+    assert 2 * (sends[1] - sends[0]) < max(b - a for a, b in pairwise([*sends, now])) <= 1010
+
+
+@each_client
+def test_sparse_noise_after_a_cut_reply_does_not_stop_the_retries(client):
+    host = client()
+    host.start(ON_JOBS, 0)
+    host.poll(0)
+    host.feed(b"<1 HEL", 1)
+    assert any(host.feed(b"\xff", now) or host.poll(now)[1] for now in range(25, 9000, 25))
+
+
+@each_client
 def test_more_menus_than_a_conversation_holds(client, device):
     host = client()
     for number in range(len(conversation.HANDLES) + 5):
@@ -153,7 +186,7 @@ def test_a_scaled_integer_is_written_exactly(default, value, decimals):
 
 
 def test_the_smallest_buffers_do_and_smaller_ones_are_reported(device):
-    needed = 52 + len(JOBS) + len(BELT) + 1
+    needed = 64 + len(JOBS) + len(BELT) + 1
     assert finish(CHost(False, needed, 96), device, ON_JOBS | {"menu": LONG})["best"] == 0
     for sizes, call in [((needed - 1, 96), {}), ((needed, 95), {}), ((needed, 96), {"all": True})]:
         host = CHost(False, *sizes)
@@ -168,12 +201,14 @@ def test_a_message_longer_than_the_reply_buffer_is_marked_as_cut(device):
     assert outcome["detail"].endswith("...")
 
 
+ONLY_FACTS = c_menu({"facts": ["a"]})
 MISTAKES = {
     "a value after sending": lambda c, client: c.ed_text(client, b"late"),
     "closing after sending": lambda c, client: c.ed_close(client, 0),
     "no such option": lambda c, client: (c.ed_begin_named(client, b"", 2), c.ed_close(client, 2)),
     "a handle for a name": lambda c, client: c.ed_begin_named(client, b"10", 2),
     "no options": lambda c, client: c.ed_ask(client, b"a", None, 0, 0),
+    "a menu with no options": lambda c, client: c.ed_begin(client, byref(ONLY_FACTS)),
     "no text": lambda c, client: (c.ed_begin_named(client, b"", 2), c.ed_text(client, None)),
 }
 
@@ -186,6 +221,13 @@ def test_a_mistake_is_reported_and_nothing_is_sent(device, mistake):
     host.c.ed_decide(host.client, 0)
     assert (finish(host, device), host.wire) == ({"status": "bad_call"}, [])
     assert finish(host, device, ON_JOBS)["best"] == 0
+
+
+def test_a_client_that_was_never_set_up_reports_it():
+    c, zeroed = c_library(), create_string_buffer(256)
+    c.ed_begin(zeroed, byref(c_menu(ON_JOBS["menu"])))
+    c.ed_decide(zeroed, 0)
+    assert STATUSES[c.ed_poll(zeroed, create_string_buffer(256))] == "bad_call"
 
 
 def test_a_changed_menu_is_sent_again(device):

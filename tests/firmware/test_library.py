@@ -39,23 +39,24 @@ def test_all_of_it_fits_4_kb_of_flash_and_64_bytes_of_ram(tool, tmp_path):
     output_of(
         tool("arm-none-eabi-gcc"), *STRICT, *M3, "-nostdlib", "-eed_poll", *sources, "-o", image
     )
-    code, data, zeroed = map(int, output_of("arm-none-eabi-size", image).split()[6:9])
-    print(f"{code + data} bytes of flash; {data + zeroed} of RAM for a client and a menu")
-    assert code + data <= 4096
-    assert data + zeroed <= 64
+    flash = sum(map(int, output_of("arm-none-eabi-size", image).split()[6:8]))
+    symbols = output_of("arm-none-eabi-nm", "--print-size", image)
+    ram = sum(int(size, 16) for size in re.findall(r"^\w+ (\w+) [bdBD] ", symbols, re.MULTILINE))
+    print(f"{flash} bytes of flash; {ram} of RAM for a client and a menu")
+    assert 0 < flash <= 4096
+    assert 0 < ram <= 64
 
 
 def test_the_guides_program_builds_against_the_cmake_library(tool, tmp_path):
     assert run("firmware", tmp_path / "edge_decide").returncode == 0
     program = re.search(r"```c\n(.*?)```", (ROOT / "docs/firmware.md").read_text(), re.DOTALL)[1]
     (tmp_path / "main.c").write_text(
-        '#include "edge_decide.h"\n'
-        "size_t uart_write(void *_, const char *b, size_t n) { return n; }\n"
+        f"#include <unistd.h>\n{program}\n"
+        "size_t uart_write(void *_, const char *b, size_t n) { return write(1, b, n); }\n"
         "uint32_t clock_ms(void *_) { return 0; }\n"
         "int uart_read(void) { return -1; }\n"
-        "void drive(int option) {}\n"
-        f"{program}\n"
-        "int main(void) { setup(); ask(620, 410); return each_loop(), client.stage != ED_WAITING; }"
+        "void drive(int option) { _exit(1); }\n"
+        "int main(void) { setup(); each_loop(620, 410); }"
     )
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.13)\nproject(robot C)\nadd_subdirectory(edge_decide)\n"
@@ -63,7 +64,7 @@ def test_the_guides_program_builds_against_the_cmake_library(tool, tmp_path):
     )
     output_of(tool("cmake"), "-B", "build", cwd=tmp_path)
     output_of("cmake", "--build", "build", cwd=tmp_path)
-    assert subprocess.run([tmp_path / "build/robot"]).returncode == 0
+    assert output_of(tmp_path / "build/robot") == ">1 HELLO*FBBBA6DD\n"
 
 
 def test_the_library_has_the_packages_version():

@@ -28,7 +28,8 @@ def test_the_crcs():
 @each_conversation
 @pytest.mark.parametrize("client", [CHost, PythonHost])
 @pytest.mark.parametrize("piece", [1, 7, 9999])
-def test_a_client(steps, client, piece):
+def test_a_client(steps, client, piece, monkeypatch):
+    monkeypatch.setattr(CHost, "EPOCH", 0)
     host, now, ticket = client(), 0, None
     for step in steps:
         host.start(step["call"] | {"ticket": ticket}, now)

@@ -15,7 +15,7 @@ from edge_decide.bundle import Bundle, read_bundle, write_bundle
 from edge_decide.encoder import OnnxEncoder
 from edge_decide.manifest import FORMAT, checksum
 from edge_decide.request import parse_request
-from support import BELT, JOBS, run, run_json, write_head
+from support import BELT, JOBS, run, run_json, stored, write_head
 
 FORMAT_2 = Path(__file__).with_name("format_2")
 NO_HUB = {"HF_ENDPOINT": "http://127.0.0.1:9", "no_proxy": "*"}
@@ -176,13 +176,6 @@ def test_with_no_network_the_error_tells_how_to_carry_a_model_and_that_works(def
     run_json("model", "export", "--out", tmp_path / "carried")
     decision = run_json("decide", BELT, "-o", JOBS[0], "--model", tmp_path / "carried", env=offline)
     assert (decision["choice"], decision["model"]) == (JOBS[0], default.model.id)
-
-
-def stored(folder):
-    """The files beside this one stand for what users have stored. Never regenerate them."""
-    for file in (stock.TOKENIZER, stock.ENCODERS["onnx-int8"]):
-        shutil.copy(stock.fetch(file), folder)
-    return Decider.load(folder)
 
 
 def test_a_stored_bundle_of_format_1_opens_and_its_copy_keeps_its_name(tmp_path):

@@ -11,8 +11,9 @@
 #define IDS 10000
 #define MOST_OPTIONS 4096
 #define TRAILER (sizeof "*01234567")
-#define REQUEST_HEAD (sizeof ">9999 RECORD ms=65535 in=01234567 open=" - 1)
+#define REQUEST_HEAD (sizeof ">9999 RECORD ms=65535 in=01234567 at=01234567 open=" - 1)
 #define MENU_HEAD (sizeof ">9999 MENU ms=65535 in=01234567 after=01234567 more|" - 1)
+#define LARGEST_PART 200
 #define SHARE (sizeof "0.000")
 #define REPLY_BEFORE_SHARES 80
 #define CRC_DIGITS 8
@@ -27,9 +28,9 @@ enum { GROUNDED, DROPPED, WRITING, LISTENING, READING, CHECKING, REPLIED };
 
 typedef struct {
     char *bytes;
-    uint16_t used;
-    uint16_t size;
-    uint16_t skip;
+    size_t used;
+    size_t size;
+    size_t skip;
     bool overflowed;
 } writer;
 
@@ -37,8 +38,8 @@ static writer writer_at(char *bytes, size_t used, size_t size)
 {
     writer out;
     out.bytes = bytes;
-    out.used = (uint16_t)used;
-    out.size = (uint16_t)size;
+    out.used = used;
+    out.size = size;
     out.skip = 0;
     out.overflowed = false;
     return out;
@@ -59,7 +60,7 @@ static void put_word(writer *out, const char *word)
     while (*word) put(out, *word++);
 }
 
-static void put_hex(writer *out, uint32_t value, uint8_t digits)
+static void put_hex(writer *out, uint32_t value, unsigned digits)
 {
     while (digits--) {
         uint8_t nibble = (value >> 4 * digits) & 15;
@@ -67,10 +68,10 @@ static void put_hex(writer *out, uint32_t value, uint8_t digits)
     }
 }
 
-static void put_number(writer *out, uint32_t value, uint8_t decimals)
+static void put_number(writer *out, uint32_t value, unsigned decimals)
 {
     char digits[10];
-    uint8_t count = 0;
+    unsigned count = 0;
     do {
         digits[count++] = (char)('0' + value % 10);
         value /= 10;
@@ -98,7 +99,7 @@ static void put_escaped(writer *out, const char *text)
 /* The running value is kept inverted, as the algorithm has it. */
 static uint32_t crc_step(uint32_t crc, uint8_t byte)
 {
-    uint8_t bit;
+    unsigned bit;
     crc ^= byte;
     for (bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320UL : 0);
     return crc;
@@ -128,11 +129,11 @@ static int32_t take_number(const char **text)
     }
 }
 
-static int8_t hex_value(uint8_t digit)
+static int hex_value(uint8_t digit)
 {
-    if (digit >= '0' && digit <= '9') return (int8_t)(digit - '0');
+    if (digit >= '0' && digit <= '9') return digit - '0';
     digit |= 'a' - 'A';
-    return (int8_t)(digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1);
+    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
 }
 
 /* Unescapes the next field in place, and ends it. Past the last field it gives "". */
@@ -190,22 +191,23 @@ static bool is_building(ed_client *client)
     return require(client, client->stage == BUILDING, ED_BAD_CALL);
 }
 
-static uint16_t values_at(const ed_client *client)
+static size_t values_at(const ed_client *client)
 {
-    return (uint16_t)(REQUEST_HEAD + (client->verb == ASK ? 0 : client->options));
+    return REQUEST_HEAD + (client->verb == ASK ? 0U : client->options);
 }
 
-static void begin(ed_client *client, uint8_t verb, uint16_t options)
+static void begin(ed_client *client, unsigned verb, uint16_t options)
 {
     const ed_link *link = client->link;
-    uint16_t at;
+    size_t at;
     finish(client, BUILDING);
     client->menu = NULL;
-    client->verb = verb;
+    client->verb = verb & 3U;
     client->options = options;
     client->wants_all = client->lists_open = false;
-    client->length = values_at(client);
-    if (require(client, link->retry_ms && options <= MOST_OPTIONS && (options || verb == TELL),
+    client->length = (uint16_t)values_at(client);
+    if (require(client,
+                link && link->retry_ms && options <= MOST_OPTIONS && (options || verb == TELL),
                 ED_BAD_CALL) &&
         require(client,
                 link->reply_size >= ED_SMALLEST_REPLY_BUFFER &&
@@ -224,19 +226,23 @@ static bool open_field(ed_client *client, writer *out)
 
 static void close_field(ed_client *client, const writer *out)
 {
-    client->length = out->used;
+    client->length = (uint16_t)out->used;
     require(client, !out->overflowed, ED_NO_ROOM);
 }
 
 static uint16_t options_of(const ed_menu *menu)
 {
-    uint16_t index, count = 0;
-    for (index = 0; index < menu->entry_count; index++)
-        if (is(menu->entries[index].key, "option")) count++;
-    return count ? count : 2; /* yes and no */
+    size_t index;
+    uint16_t count = 0;
+    for (index = 0; index < menu->entry_count; index++) {
+        const ed_entry *entry = &menu->entries[index];
+        if (is(entry->key, "option")) count++;
+        if (is(entry->key, "type") && *entry->text == 'y') return 2; /* yes and no */
+    }
+    return count;
 }
 
-static void submit(ed_client *client, uint16_t deadline_ms)
+void ed_decide(ed_client *client, uint16_t deadline_ms)
 {
     if (!is_building(client)) return;
     client->stage = UNDER_WAY;
@@ -252,7 +258,7 @@ static void report(ed_client *client, ed_source source, int16_t option, uint16_t
         ed_text(client, "none");
     else
         ed_number(client, option, 0);
-    submit(client, deadline_ms);
+    ed_decide(client, deadline_ms);
 }
 
 void ed_init(ed_client *client, const ed_link *link)
@@ -322,11 +328,6 @@ void ed_want_all(ed_client *client)
             ED_NO_ROOM);
 }
 
-void ed_decide(ed_client *client, uint16_t deadline_ms)
-{
-    submit(client, deadline_ms);
-}
-
 void ed_record(ed_client *client, ed_source source, int16_t option, uint16_t deadline_ms)
 {
     if (!is_building(client)) return;
@@ -341,7 +342,7 @@ void ed_ask(ed_client *client, const char *situation, const char *const *options
     begin(client, ASK, count);
     ed_text(client, situation);
     while (count-- && client->stage == BUILDING) ed_text(client, *options++);
-    submit(client, deadline_ms);
+    ed_decide(client, deadline_ms);
 }
 
 void ed_tell(ed_client *client, ed_ticket ticket, ed_source source, int16_t option,
@@ -376,14 +377,15 @@ void ed_menu_changed(ed_client *client, ed_menu *menu)
 
 static uint16_t part_size(const ed_client *client)
 {
-    return (uint16_t)(client->link->reply_size - MENU_HEAD - TRAILER);
+    size_t room = client->link->reply_size - MENU_HEAD - TRAILER;
+    return (uint16_t)(room < LARGEST_PART ? room : LARGEST_PART);
 }
 
 /* Writes the part of the menu's text that is due, and says whether more follows. */
 static bool put_menu_part(const ed_client *client, writer *out)
 {
     const ed_menu *menu = client->defining;
-    uint16_t index;
+    size_t index;
     out->skip = client->menu_offset;
     for (index = 0; index < menu->entry_count && !out->overflowed; index++) {
         if (index) put(out, '|');
@@ -413,18 +415,18 @@ static void put_head(const ed_client *client, writer *head, const char *verb, bo
 }
 
 /* Moves the head up against the body, which lies from `start` to `end`, and adds the trailer. */
-static void seal(ed_client *client, const writer *head, uint16_t start, uint16_t end)
+static void seal(ed_client *client, const writer *head, size_t start, size_t end)
 {
     writer trailer = writer_at(head->bytes, end, end + TRAILER);
     uint32_t crc = 0xFFFFFFFFUL;
-    uint16_t at = head->used;
+    size_t at = head->used;
     while (at) head->bytes[--start] = head->bytes[--at];
     for (at = start; at < end; at++) crc = crc_step(crc, (uint8_t)head->bytes[at]);
     client->crc = ~crc;
     put_crc(&trailer, "*", client->crc);
     put(&trailer, '\n');
-    client->at = start;
-    client->end = trailer.used;
+    client->at = (uint16_t)start;
+    client->end = (uint16_t)trailer.used;
 }
 
 static void compose_setup(ed_client *client)
@@ -443,8 +445,10 @@ static void compose_request(ed_client *client)
 {
     static const char verbs[][sizeof " DECIDE"] = {" ASK", " DECIDE", " TELL", " RECORD"};
     writer head = writer_at(client->link->request, 0, REQUEST_HEAD);
-    uint16_t values = values_at(client);
+    size_t values = values_at(client);
     put_head(client, &head, verbs[client->verb], client->verb >= TELL);
+    /* The clock sets two equal records apart, once their ids have come round. */
+    if (client->verb >= TELL) put_crc(&head, " at=", client->expires);
     if (client->wants_all) put_word(&head, " all");
     if (client->lists_open) put_word(&head, " open=");
     if (client->menu) {
@@ -466,9 +470,12 @@ static void choose_frame(ed_client *client, uint32_t left_ms)
     }
     client->is_setup = lacks_menu || !client->conversation;
     client->id = (uint16_t)((client->id + 1) % IDS);
-    /* On a half-duplex line the device answers each copy only while this end is listening. */
+    client->retries = 0;
+    /* On a half-duplex line the device answers each copy only while this end is listening. That is
+     * until the next retry or, with too little time for one, until the deadline. */
     client->frame_ms = link->half_duplex ? link->retry_ms : 0;
-    if (!client->is_setup && (link->half_duplex ? left_ms < link->retry_ms : client->has_deadline))
+    if (!client->is_setup &&
+        (link->half_duplex ? left_ms < (uint32_t)link->retry_ms * 5 / 2 : client->has_deadline))
         client->frame_ms = (uint16_t)left_ms;
 }
 
@@ -490,12 +497,15 @@ static void transmit(ed_client *client, uint32_t time)
     const ed_link *link = client->link;
     uint32_t left_ms = client->expires - time;
     if (client->flight != GROUNDED && client->flight != WRITING) {
-        uint16_t wait_ms = link->half_duplex ? client->frame_ms : link->retry_ms;
+        /* Input is lost while writing, so waits of one length could miss every slow reply. */
+        uint16_t wait_ms = (uint16_t)(link->retry_ms * (1U + client->retries / 2U));
+        if (link->half_duplex) wait_ms = client->frame_ms;
         if ((uint16_t)(time - client->sent_at) < wait_ms) return;
         /* A reply to one more copy could come after the deadline. */
         if (link->half_duplex && client->flight != DROPPED && !client->is_setup &&
             left_ms < wait_ms)
             return;
+        client->retries++;
     }
     if (client->flight != WRITING) {
         if (client->flight <= DROPPED) choose_frame(client, left_ms);
@@ -520,13 +530,12 @@ void ed_feed(ed_client *client, uint8_t byte)
         client->reply_crc = ~client->crc;
     }
     if (client->flight == LISTENING) return;
-    client->sent_at = (uint16_t)now(client); /* do not talk over a long reply */
     if (client->flight == CHECKING) {
         if (!client->crc_digits) {
             client->flight = byte == '\n' || byte == '\r' ? REPLIED : LISTENING;
         } else {
             client->crc_digits--;
-            if (hex_value(byte) != (int8_t)(~client->reply_crc >> 28)) client->flight = LISTENING;
+            if (hex_value(byte) != (int)(~client->reply_crc >> 28)) client->flight = LISTENING;
             client->reply_crc <<= 4;
         }
     } else if (byte == '*') {
@@ -539,6 +548,7 @@ void ed_feed(ed_client *client, uint8_t byte)
         client->reply_crc = crc_step(client->reply_crc, byte);
         if (client->at < link->reply_size - 1) {
             link->reply[client->at++] = (char)byte;
+            if (!link->half_duplex) client->sent_at = (uint16_t)now(client); /* let it finish */
         } else {
             char *last = link->reply + client->at;
             last[-1] = last[-2] = last[-3] = '.';
@@ -550,7 +560,7 @@ static ed_status read_greeting(ed_client *client, char *rest)
 {
     const char *digit;
     uint32_t conversation = 0;
-    uint8_t count;
+    unsigned count;
     if (number_field(&rest) != 1) return ED_BAD_REPLY;
     for (count = 0; count < 5; count++) take_field(&rest); /* the model, and four limits */
     for (digit = take_field(&rest); hex_value((uint8_t)*digit) >= 0; digit++)

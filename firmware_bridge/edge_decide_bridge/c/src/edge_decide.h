@@ -23,7 +23,7 @@ extern "C" {
 /* Time for the device to decide, and for 300 bytes on the wire. */
 #define ED_RETRY_MS(baud) ((uint16_t)(20 + 3000000UL / (baud)))
 
-/* How long a request without a deadline is tried. */
+/* How long a request without a deadline is tried. Change it with a compiler flag. */
 #ifndef ED_PATIENCE_MS
 #define ED_PATIENCE_MS 10000
 #endif
@@ -33,9 +33,9 @@ typedef struct {
     size_t (*write)(void *context, const char *bytes, size_t count);
     uint32_t (*clock_ms)(void *context); /* It may wrap. */
     void *context;
-    char *request; /* 52 bytes, 1 for each of the menu's options, and each value's text + 1. */
+    char *request; /* 64 bytes, 1 for each of the menu's options, and each value's text + 1. */
     uint16_t request_size;
-    char *reply; /* A menu is sent through it too, so a larger one takes fewer frames. */
+    char *reply; /* Menus are sent through it too; up to 262 bytes, more means fewer frames. */
     uint16_t reply_size;
     uint16_t retry_ms; /* On a half-duplex line it must cover a request and its reply. */
     bool half_duplex;
@@ -116,7 +116,16 @@ typedef struct {
 
 /* ---- The client. Its members are private. ---- */
 
-typedef struct {
+typedef struct { /* The small members come first, where Thumb reaches them in less code. */
+    uint8_t stage;
+    uint8_t flight;
+    unsigned verb : 2;
+    unsigned wants_all : 1;
+    unsigned lists_open : 1;
+    unsigned has_deadline : 1;
+    unsigned is_setup : 1;
+    unsigned retries : 3;
+    unsigned crc_digits : 4;
     const ed_link *link;
     ed_menu *menu;     /* Of the request. */
     ed_menu *defining; /* Being sent in parts. */
@@ -133,14 +142,6 @@ typedef struct {
     uint16_t end;
     uint16_t sent_at;
     uint16_t frame_ms; /* The frame's own deadline, or 0. */
-    uint8_t stage;
-    uint8_t verb;
-    uint8_t flight;
-    unsigned crc_digits : 4;
-    unsigned wants_all : 1;
-    unsigned lists_open : 1;
-    unsigned has_deadline : 1;
-    unsigned is_setup : 1;
 } ed_client;
 
 /* The link must last as long as the client. */
@@ -181,6 +182,12 @@ void ed_cancel(ed_client *client);
 void ed_menu_changed(ed_client *client, ed_menu *menu);
 
 /* ---- The main loop ---- */
+
+/* Whether a request awaits its outcome. Ask anew on every pass, and none would ever get one. */
+static inline bool ed_busy(const ed_client *client)
+{
+    return client->stage != ED_IDLE;
+}
 
 void ed_feed(ed_client *client, uint8_t byte);
 /* It gives each outcome once, and never a decision after its deadline. */
