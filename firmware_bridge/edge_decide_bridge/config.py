@@ -77,7 +77,7 @@ def blaming(place: str) -> Iterator[None]:
     except EdgeDecideError as error:
         raise _bad(f"{place}: {error}") from None
     except msgspec.ValidationError as error:
-        advice = "Put quotes around a text, and none around a number, true or false"
+        advice = "Check its spelling, and that only a text has quotes"
         raise _bad(f"{place}: {str(error).replace('$.', '')}. {advice}") from None
 
 
