@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from edge_decide import limits
@@ -95,7 +96,9 @@ class LinkMenu:
 
     def entries(self) -> list[str]:
         """The fields of its MENU frame."""
-        own = (self.question.type, self.question.instructions, self.min_confidence)
+        least = self.min_confidence
+        threshold = None if least is None else f"{Decimal(repr(abs(least))):f}"  # not 1e-05 or -0.0
+        own = (self.question.type, self.question.instructions, threshold)
         pairs: list[tuple[str, object]] = list(zip(_OF_THE_MENU, own, strict=True))
         for slot in self.slots:
             pairs.append(("list" if slot.is_list else "fact", slot.name))
@@ -128,8 +131,8 @@ def parse_entries(entries: Sequence[str]) -> LinkMenu:
             advice = suggestion(key, _KEYS)
             raise bad_frame(f"a menu's entry is key=text, and {quoted(entry)} is not; {advice}")
         if key in _OF_THE_MENU:
-            is_number = key == "min_confidence" and re.fullmatch(r"[0-9]*\.?[0-9]+", text[:40])
-            _set_once(given, key, float(text[:40]) if is_number else text)
+            is_number = key == "min_confidence" and re.fullmatch(r"([0-9]*\.)?[0-9]+", text)
+            _set_once(given, key, float(text) if is_number else text)
         elif key in ("fact", "list"):
             facts.append(text if key == "fact" else {"list": text, "members": []})
         elif key == "option":

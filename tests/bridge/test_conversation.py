@@ -55,6 +55,7 @@ REFUSED = {
     "MENU|option=a|text=b|text=c": "bad_frame",
     "MENU|option=a|fact=b|list=b": "bad_request",
     "MENU|option=a|min_confidence=2": "bad_request",
+    "MENU|option=a|min_confidence=0." + "5" * 50 + "x": "bad_request",
     "MENU|type=yesno": "bad_request",
     "MENU after=00000000|option=a": "need_hello",
     "MENU in=00000000|option=a": "need_hello",
@@ -135,6 +136,12 @@ def test_values_reach_the_model_as_their_json_would(situation, option_facts, tex
 def test_a_failed_reading_is_named_however_it_is_spelled(device, failed):
     reply = device.send(f"DECIDE|11|{failed}||1|{failed}")
     assert (reply[:2], reply[4:]) == (["ABSTAIN", "bad_reading"], ["bad=a", "bad=q.r"])
+
+
+@given(st.floats(0, 1))
+def test_any_threshold_survives_a_menu(threshold):
+    entries = LinkMenu(["a"], min_confidence=threshold).entries()
+    assert parse_entries(entries).min_confidence == threshold
 
 
 @given(st.data())
