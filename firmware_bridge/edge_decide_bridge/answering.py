@@ -81,7 +81,7 @@ class Answerer:
             cause = (
                 "It is text. A frame begins like '>1 ', and JSON Lines go to --socket"
                 if _TEXT.fullmatch(data)
-                else "Unless the host is booting, the likely cause is a wrong baud rate: "
-                f"this end is set to {self._settings.baud}, {self._settings.framing}"
+                else "Unless the host is booting, the likely cause is "
+                + self._settings.cause_of_noise
             )
             _log.warning("%s: %d bytes of noise and no frame. %s", self._name, noise, cause)

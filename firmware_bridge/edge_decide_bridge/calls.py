@@ -98,7 +98,7 @@ def _on_menu(
     offered = [index for index in range(count) if index not in shut]
     flags = "".join("10"[index in shut] for index in range(count))
     if shut and not offered:
-        raise RequestError("no_options", "no option is open. Then there is nothing to ask")
+        raise readings.none_open()
     if isinstance(menu, NamedMenu):
         if option_facts:
             raise RequestError("bad_request", "for a named menu, list all values as the situation")

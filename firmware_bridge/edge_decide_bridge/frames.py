@@ -100,7 +100,8 @@ class Parser:
                     frames.append(frame)
                     self.counters.frames += 1
                     self._reset()
-                self._abandon()
+                else:
+                    self._abandon()
             elif piece in (REQUEST, REPLY):
                 self._abandon()
                 self._buffer += piece

@@ -3,7 +3,7 @@
 import random
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, cast
 
@@ -141,15 +141,14 @@ class LineClient(Client):
         self._pending = None
         self._host.start(call, deadline, is_deadline=timeout is not None)
         self._at_start, self._may_reopen = replace(self.counters), self._line is not None
-        self._pending = Pending(self, deadline)
-        return self._pending
+        return Pending(self, deadline)
 
     def _step(self, pending: Pending[Any]) -> Any:
         self._pending = None
         try:
-            self._transfer(pending.deadline, None)
+            self._on_line(self._read, pending.deadline)
             if (result := self._host.poll(time.monotonic())) is None:
-                self._transfer(pending.deadline, self._host.unsent)
+                self._on_line(self._write, pending.deadline)
                 self._pending = pending
         except TimeoutError:
             raise self._timed_out() from None
@@ -158,17 +157,21 @@ class LineClient(Client):
             raise
         return result
 
-    def _transfer(self, deadline: float, unsent: bytes | None) -> None:
-        """Write these bytes, or with None read. A line that died while idle is opened again."""
+    def _read(self, line: Line) -> None:
+        self._host.feed(line.read(0))
+
+    def _write(self, line: Line) -> None:
+        if self._host.unsent:
+            self._host.wrote(line.write_some(self._host.unsent), time.monotonic())
+
+    def _on_line(self, use: Callable[[Line], None], deadline: float) -> None:
+        """A line that died while idle is opened again."""
         if self._line is None:
             self._line = self._open(deadline)
             self.counters.reconnects += 1
             self._host.resend_now()
         try:
-            if unsent is None:
-                self._host.feed(self._line.read(0))
-            elif unsent:
-                self._host.wrote(self._line.write_some(unsent), time.monotonic())
+            use(self._line)
         except LinkError:
             self.close()
             if not self._may_reopen:
@@ -220,7 +223,5 @@ def no_answer(name: str, settings: LineSettings, *, only_noise: bool) -> LinkErr
     if not only_noise:
         return timed_out(name)
     return LinkError(
-        "timeout",
-        f"only noise came on {name}. The likely cause is a wrong baud rate: "
-        f"this end is set to {settings.baud}, {settings.framing}",
+        "timeout", f"only noise came on {name}. The likely cause is {settings.cause_of_noise}"
     )

@@ -24,13 +24,11 @@ LONGEST_MS = 9_999_999
 Source = Literal["rule", "operator", "model"]
 
 _UNTRAINED = "untrained"
-_HEX = ("=[0-9A-Fa-f]{8}", "=, then 8 hex digits")
+_HEX = "[0-9A-Fa-f]{8}"
 _FORMS = {
     "ms": ("=0*[1-9][0-9]{0,6}", f"=, then a whole number from 1 to {LONGEST_MS}"),
     "open": ("=[01]+", "=, then a 1 or 0 for each option"),
-    "in": _HEX,
-    "at": _HEX,
-    "after": _HEX,
+    **dict.fromkeys(("in", "at", "after"), (f"={_HEX}", "=, then 8 hex digits")),
     "all": ("", " alone"),
     "more": ("", " alone"),
 }
@@ -141,7 +139,7 @@ def parse_head(body: bytes) -> Head:
 
 
 def parse_crc(text: str) -> int:
-    if not re.fullmatch(_HEX[0], f"={text}"):
+    if not re.fullmatch(_HEX, text):
         raise bad_frame(f"{quoted(text)} names no decision. Give the 8-digit CRC of its request")
     return int(text, 16)
 
@@ -209,7 +207,7 @@ def parse_greeting(fields: list[str]) -> Greeting:
             size, most, situation_tokens, option_tokens = map(
                 _count, (frame_bytes, options, situation, option)
             )
-            if re.fullmatch(_HEX[0], f"={conversation}"):
+            if re.fullmatch(_HEX, conversation):
                 tag = int(conversation, 16)
                 return Greeting(VERSION, model, size, most, situation_tokens, option_tokens, tag)
     raise failure(fields)

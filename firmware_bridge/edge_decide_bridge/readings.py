@@ -65,6 +65,10 @@ def spelled(value: object) -> str:
     raise wrong_type("a value", "a string, number, boolean or None", value)
 
 
+def none_open() -> RequestError:
+    return RequestError("no_options", "no option is open. Then there is nothing to ask")
+
+
 def _open_options(menu: LinkMenu, flags: str | None) -> tuple[Option, ...]:
     options = menu.question.options or ()
     if flags is None:
@@ -80,7 +84,7 @@ def _open_options(menu: LinkMenu, flags: str | None) -> tuple[Option, ...]:
     if not options:
         raise RequestError("bad_request", "yes and no cannot be closed. Leave open= out")
     if "1" not in flags:
-        raise RequestError("no_options", "no option is open. Then there is nothing to ask")
+        raise none_open()
     return tuple(compress(options, map("1".__eq__, flags)))
 
 

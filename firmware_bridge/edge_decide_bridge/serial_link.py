@@ -68,8 +68,9 @@ class SerialLink:
         return port
 
     def _follow_adapter(self) -> Port | None:
-        with suppress(LinkError):
-            return Port(self.adapter, self._settings) if self.adapter else None
+        if self.adapter:
+            with suppress(LinkError):
+                return Port(self.adapter, self._settings)
         return None
 
     def _open_by_name(self) -> Port:

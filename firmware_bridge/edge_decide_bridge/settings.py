@@ -48,6 +48,10 @@ class LineSettings(Struct, frozen=True, kw_only=True):
             return max(self.wire_seconds(3.5), 0.001)
         return self.turnaround_ms / 1000
 
+    @property
+    def cause_of_noise(self) -> str:
+        return f"a wrong baud rate: this end is set to {self.baud}, {self.framing}"
+
     def wire_seconds(self, size: float) -> float:
         data, parity, stop = tuple(self.framing.upper())
         return size * (1 + int(data) + (parity != "N") + int(stop)) / self.baud
