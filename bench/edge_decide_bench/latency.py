@@ -70,9 +70,10 @@ class _Stopwatch(Dispatcher):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self.model = model
         self.laps: deque[tuple[float, float, float]] = deque()
 
-    def decide(self, link: str, request: Request) -> Decision:
+    def _step(self, link: str, model: Model, request: Request) -> Decision:
         start = perf_counter()
         tokenized = self.model.tokenize(request)
         after_tokenize = perf_counter()

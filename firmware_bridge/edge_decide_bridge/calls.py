@@ -8,10 +8,11 @@ from typing import Generic, Literal, TypeVar
 
 from edge_decide import limits
 from edge_decide.errors import LinkError, RequestError, quoted
+from edge_decide.journal import Source, parse_source
 from edge_decide.values import checked_list, checked_text, wrong_type
 from edge_decide_bridge import messages, readings
 from edge_decide_bridge.menus import LinkMenu, NamedMenu
-from edge_decide_bridge.messages import Answer, Greeting, Head, Source, Ticket
+from edge_decide_bridge.messages import Answer, Greeting, Head, Ticket
 
 Result = TypeVar("Result")
 OptionFacts = Mapping[int, Mapping[str, object]]
@@ -121,7 +122,7 @@ def _index(value: object, count: int) -> int:
 
 def _report(option: int | None, source: Source) -> list[str]:
     answer = messages.NO_OPTION if option is None else str(_index(option, limits.OPTIONS))
-    return [messages.parse_source(checked_text(source, "the source")), answer]
+    return [parse_source(checked_text(source, "the source")), answer]
 
 
 def _read_answer(offered: Sequence[int], fields: list[str], ticket: Ticket) -> Answer:

@@ -16,6 +16,7 @@ from edge_decide.request import QuestionType, RequestId
 DEFAULT_TIMEOUT_S = 5.0
 
 _LONGEST_WAIT_S = 1e6  # the system calls overflow on infinity
+_Reply = TypeVar("_Reply")
 _Self = TypeVar("_Self", bound="Client")
 
 
@@ -44,15 +45,17 @@ class Client(ABC):
         """Raises `RequestError` for a refusal, and `LinkError` when there is no answer in time."""
         asked = {"situation": situation, "options": options, "instructions": instructions}
         extras = {"type": type, "id": id, "min_confidence": min_confidence, "stream": stream}
-        request = jsonlines.encode_request(asked | extras)
-        reply = jsonlines.decode_reply(self._exchange_json(request, timeout))
-        if isinstance(reply, Decision):
-            return reply
-        kind = LinkError if reply.error.code == "busy" else RequestError
-        raise kind(reply.error.code, reply.error.message)
+        return self._ask(jsonlines.encode_request(asked | extras), Decision, timeout)
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def _ask(self, request: bytes, expected: type[_Reply], timeout: float | None) -> _Reply:
+        reply = jsonlines.decode_reply(self._exchange_json(request, timeout), expected)
+        if isinstance(reply, jsonlines.Refusal):
+            kind = LinkError if reply.error.code == "busy" else RequestError
+            raise kind(reply.error.code, reply.error.message)
+        return reply
 
     @abstractmethod
     def _exchange_json(self, request: bytes, timeout: float | None) -> bytes: ...

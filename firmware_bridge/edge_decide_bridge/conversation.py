@@ -1,26 +1,24 @@
 """What each request means to the device, and what it keeps from one HELLO to the next. No I/O."""
 
 import random
-from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from edge_decide import jsonlines, limits
 from edge_decide.decision import Decision
-from edge_decide.errors import RequestError, quoted, suggestion
+from edge_decide.errors import EdgeDecideError, RequestError, quoted
+from edge_decide.journal import Source, parse_source
+from edge_decide.model import Model
 from edge_decide.request import Request, parse_request
 from edge_decide_bridge import frames, menus, messages, readings
 from edge_decide_bridge.dispatcher import Dispatcher, Record
 from edge_decide_bridge.frames import Frame
+from edge_decide_bridge.held import Held, Holder
 from edge_decide_bridge.menus import LinkMenu
 from edge_decide_bridge.messages import Head
 
 HANDLES = range(10, 100)  # one width, so that a host can build its frame around it
-HELD_DECISIONS = 1024
-HELD_BYTES = 4 * 1024 * 1024
 TAGS = random.SystemRandom()
 
-_TRAINED = LinkMenu()
 _USAGE = {
     "HELLO": "no fields",
     "JSON": "one field, the request",
@@ -28,18 +26,6 @@ _USAGE = {
     "TELL": "a decision, a source and an answer",
     "RECORD": "a menu, its values, a source and an answer",
 }
-
-
-@dataclass
-class _Held:
-    """A decision that TELL may label."""
-
-    frame_hash: int
-    request: Request
-    decision: Decision
-    answers: Sequence[str]
-    size: int
-    told: bool = False
 
 
 class Conversation:
@@ -60,11 +46,13 @@ class Conversation:
         match head.verb, frame.fields(self._encoding)[1:]:
             case "HELLO", []:
                 self._begin(TAGS.randrange(1, 2**32))
-                model = self._dispatcher.model
+                model = self._model
                 return messages.greeting_fields(model.id, model.manifest.limits, self._greeted())
             case "ASK", arguments:
                 situation, *options = arguments or [""]
                 request = parse_request({"situation": situation, "options": options or None})
+                if not options and self._model.manifest.question:
+                    self._dispatcher.menu(self.link, "")  # its host counts on that menu's order
                 decision = self._decide(frame, request)
                 return messages.answer_fields(decision, [*decision.probabilities], head.all)
             case "JSON", [document]:
@@ -77,17 +65,25 @@ class Conversation:
                 decision = self._decide(frame, request, answers)
                 return messages.answer_fields(decision, answers, head.all)
             case "TELL", [crc, source, answer]:
-                self._tell(messages.parse_crc(crc), messages.parse_source(source), answer)
+                self._tell(messages.parse_crc(crc), parse_source(source), answer)
                 return ["OK"]
             case "RECORD", [name, *values, source, answer]:
                 self._greeted()  # else a retry could outlive a restart, and be recorded again
                 menu = self._menu(name)
                 request = readings.to_request(menu, values, head.open)
                 label = _label(answer, menu.answers, head.open)
-                record = Record(self.link, request, label, messages.parse_source(source))
+                trained = self._model.manifest.question
+                record = Record(self.link, request, label, parse_source(source), None, trained)
                 self._dispatcher.record(record)
                 return ["OK"]
         raise messages.bad_frame(f"{head.verb} takes {_USAGE[head.verb]}")
+
+    def refused(self, error: EdgeDecideError) -> None:
+        self._dispatcher.refused(self.link, error.code)
+
+    @property
+    def _model(self) -> Model:
+        return self._dispatcher.assigned(self.link).model
 
     def _begin(self, tag: int | None) -> None:
         self._tag = tag
@@ -95,8 +91,7 @@ class Conversation:
         self._handles: dict[bytes, int] = {}
         self._parts = bytearray()
         self._last_part: int | None = None
-        self._held: OrderedDict[int, _Held] = OrderedDict()
-        self._held_bytes = 0
+        self._holder = Holder()
 
     def _greeted(self) -> int:
         if self._tag is None:
@@ -127,56 +122,35 @@ class Conversation:
         if len(self._menus) == len(HANDLES) or size > frames.FRAME_BYTES:
             raise _need_hello("this conversation has no room for another menu")
         menu = menus.parse_entries(frames.split(text, self._encoding) if text else [])
-        menu = menu.completed(self._dispatcher.model.manifest.question)
-        self._dispatcher.prepare(self.link, menu)
+        menu = menu.completed(self._model.manifest.question)
+        self._dispatcher.define(self.link, menu)
         handle = self._handles[text] = HANDLES[len(self._menus)]
         self._menus[handle] = menu
 
     def _menu(self, name: str) -> LinkMenu:
-        if not name:
-            return _TRAINED.completed(self._dispatcher.model.manifest.question)
-        if (handle := messages.whole_number(name)) is not None:
-            self._greeted()
-            if handle not in self._menus:
-                raise _need_hello(f"this conversation has no menu {handle}")
-            return self._menus[handle]
-        named = self._dispatcher.menus
-        if name not in named:
-            advice = suggestion(name, named) if named else "name it in the config, or send MENU"
-            raise RequestError("unknown_menu", f"there is no menu {quoted(name)}; {advice}")
-        return named[name]
+        if (handle := messages.whole_number(name)) is None:
+            return self._dispatcher.menu(self.link, name)
+        self._greeted()
+        if handle not in self._menus:
+            raise _need_hello(f"this conversation has no menu {handle}")
+        return self._menus[handle]
 
     def _decide(self, frame: Frame, request: Request, answers: Sequence[str] = ()) -> Decision:
-        decision = self._dispatcher.decide(self.link, request)
+        model = self._model
+        [decision] = self._dispatcher.decide_all(self.link, model, [request])
         if self._tag is not None and self._dispatcher.journal is not None:
-            answers = answers or [*decision.probabilities]
-            size = _estimated_bytes(frame, request, answers)
-            self._hold(frame.crc, _Held(hash(frame), request, decision, answers, size))
+            answers, trained = answers or [*decision.probabilities], model.manifest.question
+            held = Held(request, decision, trained, answers, len(frame.body), hash(frame))
+            self._holder.hold(f"{frame.crc:08X}", held)
         return decision
 
-    def _hold(self, crc: int, held: _Held) -> None:
-        if same := self._held.pop(crc, None):
-            self._held_bytes -= same.size
-            if same.frame_hash != held.frame_hash:
-                return  # two requests share a CRC, so TELL could not say which it means
-        while self._held and (
-            len(self._held) == HELD_DECISIONS or self._held_bytes + held.size > HELD_BYTES
-        ):
-            self._held_bytes -= self._held.popitem(last=False)[1].size
-        self._held[crc] = held
-        self._held_bytes += held.size
-
-    def _tell(self, crc: int, source: messages.Source, answer: str) -> None:
+    def _tell(self, crc: int, source: Source, answer: str) -> None:
         self._greeted()
-        if (held := self._held.get(crc)) is None:
-            raise RequestError(
-                "not_held", f"no decision {crc:08X} is held. Tell sooner, or send RECORD instead"
-            )
-        if held.told:
-            raise RequestError("already_told", f"the decision {crc:08X} has its answer. Tell once")
+        held = self._holder.untold(f"{crc:08X}")
         flags = "".join("01"[id_ in held.decision.probabilities] for id_ in held.answers)
         label = _label(answer, held.answers, flags)
-        self._dispatcher.record(Record(self.link, held.request, label, source, held.decision))
+        told = Record(self.link, held.request, label, source, held.decision, held.trained)
+        self._dispatcher.record(told)
         held.told = True
 
 
@@ -190,11 +164,6 @@ def _label(answer: str, answers: Sequence[str], open_flags: str | None) -> str |
             f"the answer {quoted(answer)} is no open option. Give the index of one, or none",
         )
     return answers[index]
-
-
-def _estimated_bytes(frame: Frame, request: Request, answers: Sequence[str]) -> int:
-    facts = len(request.situation.facts) + sum(len(o.facts) for o in request.question.options or ())
-    return 1000 + 4 * len(frame.body) + 200 * (facts + len(answers))
 
 
 def _need_hello(cause: str) -> RequestError:

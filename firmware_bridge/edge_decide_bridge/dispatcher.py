@@ -1,22 +1,30 @@
-"""Every link hands its work to one dispatcher, which owns the model and the streams' state."""
+"""Every link hands its work to one dispatcher, which owns the models and the streams' state."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from time import perf_counter
+from weakref import WeakSet
 
 from msgspec import Struct
 
 from edge_decide.decision import Decision
-from edge_decide.errors import EdgeDecideError, RequestError, quoted
-from edge_decide.lifting import folded
+from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
+from edge_decide.journal import Source
+from edge_decide.menu import Menu
 from edge_decide.model import Model, State
-from edge_decide.request import Request, parse_situation
+from edge_decide.request import Request
+from edge_decide_bridge import fitting
+from edge_decide_bridge.gate import Gate, Queueing
 from edge_decide_bridge.menus import LinkMenu
-from edge_decide_bridge.messages import Source
+from edge_decide_bridge.tally import Tally, Traffic
 
 _log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 100
+_TRAINED = LinkMenu()
 
 
 class Record(Struct, frozen=True):
@@ -29,73 +37,156 @@ class Record(Struct, frozen=True):
     source: Source
     decision: Decision | None = None
     """For TELL, what the model had said."""
+    trained: Menu | None = None
+    """The model's question, which the request may rely on."""
 
 
 Journal = Callable[[Record], None]
 """It keeps the record, or raises."""
+Witness = Callable[[str, Request, Decision], None]
+"""It sees every decision, with its link, and must not wait or raise."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    model: Model
+    menus: Mapping[str, LinkMenu] = field(default_factory=dict)
+    """The named menus, completed."""
+
+
+class _Station:
+    """What the dispatcher keeps for one link."""
+
+    def __init__(self, queueing: Queueing) -> None:
+        self.gate = Gate(queueing)
+        self.tally = Tally()
+        self.defined: WeakSet[LinkMenu] = WeakSet()  # for as long as a conversation holds them
+        self.used: dict[str, LinkMenu] = {}
 
 
 class Dispatcher:
-    """It runs on its caller's thread and holds no lock, so no link waits for another."""
+    """It runs on its caller's thread, and links share no lock, so none waits for another."""
 
     def __init__(
         self,
         model: Model,
         menus: Mapping[str, LinkMenu] | None = None,
         journal: Journal | None = None,
+        queueing: Queueing | None = None,
     ) -> None:
-        self.model = model
-        self.menus = menus or {}
-        """The named menus, completed."""
         self.journal = journal
-        self._states: dict[tuple[str, str | None], State] = {}
+        self.witness: Witness | None = None
+        self._queueing = queueing or Queueing()
+        self._assignments: Mapping[str | None, Assignment] = {None: Assignment(model, menus or {})}
+        self._stations: dict[str, _Station] = {}
+        self._states: dict[tuple[str, str, str | None], State] = {}
         self._warned: set[str] = set()
+        self._defining = threading.Lock()
+
+    def assigned(self, link: str) -> Assignment:
+        assignments = self._assignments
+        return assignments.get(link) or assignments[None]
+
+    def assign(self, by_link: Mapping[str, Assignment]) -> None:
+        """Switch every link at once. A request under way ends on the model that it began with."""
+        self._assignments = dict(by_link.items())
 
     def decide(self, link: str, request: Request) -> Decision:
-        key = (link, request.stream)
-        with _guarded(link):
-            # `model` is read once, so one request never meets two models.
-            decision, state = self.model.step(request, self._states.get(key))
-        if request.stream is not None and state is not None:
-            self._states[key] = state
-        return decision
+        return self.decide_all(link, self.assigned(link).model, [request])[0]
 
-    def prepare(self, link: str, menu: LinkMenu) -> None:
+    def decide_all(self, link: str, model: Model, requests: Sequence[Request]) -> list[Decision]:
+        """In one turn of the link's queue."""
+        station, began = self._station(link), perf_counter()
+        try:
+            with station.gate:
+                decisions = [self._step(link, model, request) for request in requests]
+        except EdgeDecideError:
+            raise
+        except Exception as error:
+            raise _internal(link) from error
+        seconds = perf_counter() - began
+        for request, decision in zip(requests, decisions, strict=True):
+            station.tally.decided(decision, seconds)
+            if self.witness:
+                self.witness(link, request, decision)
+        return decisions
+
+    def menu(self, link: str, name: str) -> LinkMenu:
+        """A named menu, or with no name the trained question."""
+        assigned = self.assigned(link)
+        if not name:
+            menu = _TRAINED.completed(assigned.model.manifest.question)
+        elif name in assigned.menus:
+            menu = assigned.menus[name]
+        else:
+            named = assigned.menus
+            advice = suggestion(name, named) if named else "name it in the config, or send MENU"
+            raise RequestError("unknown_menu", f"there is no menu {quoted(name)}; {advice}")
+        self._station(link).used[name] = menu
+        return menu
+
+    def define(self, link: str, menu: LinkMenu) -> None:
+        station = self._station(link)
+        with self._defining:
+            station.defined.add(menu)
+        with _guarded(link), suppress(LinkError), station.gate:
+            self.prepare(link, menu, self.assigned(link).model)
+
+    def prepare(self, place: str, menu: LinkMenu, model: Model) -> None:
         """Encode it now, so that the first decision need not, and warn of names that do not fit."""
         # A menu that this model refuses may still be recorded on, or asked in part.
         with suppress(RequestError):
-            sample = {slot.name: 0 for slot in menu.slots if not slot.is_list} or "ready"
-            request = Request(parse_situation(sample), menu.question)
-            misfits = _misfits(menu, self.decide(link, request))
+            misfits = fitting.misfits(menu, model)
             if misfits and misfits not in self._warned and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(misfits)
-                _log.warning("%s: the model %s. Check the menu's spelling", link, misfits)
+                _log.warning("%s: the model %s. Check the menu's spelling", place, misfits)
+
+    def live_menus(self, link: str) -> list[tuple[str | None, LinkMenu]]:
+        """Those that the link has used by name, and with no name those that its hosts hold."""
+        station = self._station(link)
+        with self._defining:
+            return [*station.used.copy().items(), *((None, menu) for menu in station.defined)]
+
+    def forget_trained_question(self, link: str) -> None:
+        self._station(link).used.pop("", None)
 
     def record(self, record: Record) -> None:
         with _guarded(record.link):
             self.needed_journal()(record)
+        self._station(record.link).tally.recorded(record.source)
 
     def needed_journal(self) -> Journal:
         if self.journal is None:
             raise RequestError(
                 "no_journal",
-                "this service has no journal, so nothing was recorded. Keep the answer on the host",
+                "this service has no journal, so nothing was recorded. "
+                "Start it with --journal, or add [journal] to its config",
             )
         return self.journal
 
+    def refused(self, link: str, code: str) -> None:
+        self._station(link).tally.refused(code)
 
-def _misfits(menu: LinkMenu, sample: Decision) -> str:
-    given = [folded(slot.name) for slot in menu.slots]
-    if menu.option_facts:
-        given += [folded(f"{answer}.") for answer in menu.answers]
-    # The sample's own values are bad ones too, but those facts are not missing.
-    missing = [bad for bad in map(folded, sample.bad_facts) if not any(n in bad for n in given)]
-    found = {
-        "needs the facts": missing if menu.slots else [],
-        "does not read the facts": [s.name for s in menu.slots if s.name in sample.unused_facts],
-        "was not trained on the options": sample.untrained,
-    }
-    return ", and ".join(f"{what} {quoted(list(names))}" for what, names in found.items() if names)
+    def traffic(self, link: str) -> Traffic:
+        station = self._station(link)
+        traffic = station.tally.traffic()
+        traffic.waiting = station.gate.waiting
+        return traffic
+
+    def at_work(self) -> list[tuple[str, threading.Thread, float]]:
+        """The link, thread and starting time of each request that is being decided."""
+        gates = {link: station.gate for link, station in self._stations.copy().items()}
+        return [(link, *job) for link, gate in gates.items() for job in gate.working.copy().items()]
+
+    def _step(self, link: str, model: Model, request: Request) -> Decision:
+        key = (link, model.id, request.stream)
+        decision, state = model.step(request, self._states.get(key))
+        if request.stream is not None and state is not None:
+            self._states[key] = state
+        return decision
+
+    def _station(self, link: str) -> _Station:
+        return self._stations.get(link) or self._stations.setdefault(link, _Station(self._queueing))
 
 
 @contextmanager
@@ -105,5 +196,9 @@ def _guarded(link: str) -> Iterator[None]:
     except EdgeDecideError:
         raise
     except Exception as error:
-        _log.exception("%s: a request failed", link)
-        raise EdgeDecideError("internal", "the service failed; see its log") from error
+        raise _internal(link) from error
+
+
+def _internal(link: str) -> EdgeDecideError:
+    _log.exception("%s: a request failed", link)
+    return EdgeDecideError("internal", "the service failed; see its log")

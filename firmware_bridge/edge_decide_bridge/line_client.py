@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Generic, cast
 
 from edge_decide.errors import EdgeDecideError, LinkError
+from edge_decide.journal import Source
 from edge_decide_bridge import calls, frames, messages
 from edge_decide_bridge.calls import Call, OptionFacts, Result
 from edge_decide_bridge.client import DEFAULT_TIMEOUT_S, Client, timed_out
@@ -15,7 +16,7 @@ from edge_decide_bridge.counters import Counters
 from edge_decide_bridge.host import DEFAULT_RETRY_S, Host
 from edge_decide_bridge.line import Line
 from edge_decide_bridge.menus import LinkMenu, NamedMenu
-from edge_decide_bridge.messages import Answer, Greeting, Source
+from edge_decide_bridge.messages import Answer, Greeting
 from edge_decide_bridge.port import Port
 from edge_decide_bridge.settings import LineSettings
 from edge_decide_bridge.tcp import Connection

@@ -4,18 +4,22 @@ import logging
 import select
 import socket
 import threading
-from abc import ABC, abstractmethod
+import time
+from abc import abstractmethod
 from contextlib import suppress
 
 from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.service import Link
 from edge_decide_bridge.stop import Stop, wait_for
 
 CONNECTIONS = 64
 
 _log = logging.getLogger(__name__)
 
+_LAST_ANSWER_S = 2.0
 
-class ListeningLink(ABC):
+
+class ListeningLink(Link):
     def __init__(self, name: str, listener: socket.socket) -> None:
         self.name = name
         self._listener = listener
@@ -35,10 +39,9 @@ class ListeningLink(ABC):
                 worker.start()
             else:
                 connection.close()
-        for connection, worker in self._workers.copy().items():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            worker.join()
+        # A request under way gets its answer, unless its peer has stopped reading.
+        self._hang_up(socket.SHUT_RD, _LAST_ANSWER_S)
+        self._hang_up(socket.SHUT_RDWR, None)
 
     def close(self) -> None:
         self._listener.close()
@@ -48,6 +51,14 @@ class ListeningLink(ABC):
 
     @abstractmethod
     def _answer(self, connection: socket.socket, dispatcher: Dispatcher, stop: Stop) -> None: ...
+
+    def _hang_up(self, how: int, wait_s: float | None) -> None:
+        workers, began = self._workers.copy(), time.monotonic()
+        for connection in workers:
+            with suppress(OSError):
+                connection.shutdown(how)
+        for worker in workers.values():
+            worker.join(wait_s and max(began + wait_s - time.monotonic(), 0))
 
     def _work(self, connection: socket.socket, dispatcher: Dispatcher, stop: Stop) -> None:
         try:

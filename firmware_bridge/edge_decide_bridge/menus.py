@@ -65,6 +65,8 @@ class LinkMenu:
     ) -> None:
         asked = {"type": type, "instructions": instructions, "options": options}
         self.question = parse_question(asked)
+        self.lists_its_options = bool(self.answers)
+        """Otherwise a model's trained question says what an index means."""
         self.min_confidence = parse_min_confidence(min_confidence)
         self.slots = tuple(map(_slot, checked_list(facts, '"facts"', limits.FACTS)))
         _names([slot.name for slot in self.slots], '"facts"')

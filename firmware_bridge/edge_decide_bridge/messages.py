@@ -5,11 +5,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, cast, get_args
+from typing import Literal
 
 from edge_decide import limits
 from edge_decide.decision import Decision
-from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
+from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted
 from edge_decide.spans import TokenLimits
 from edge_decide_bridge.frames import FRAME_BYTES
 
@@ -20,8 +20,6 @@ NO_OPTION = "none"
 DECIDING = ("ASK", "DECIDE", "JSON")
 REPORTING = ("TELL", "RECORD")
 LONGEST_MS = 9_999_999
-
-Source = Literal["rule", "operator", "model"]
 
 _UNTRAINED = "untrained"
 _HEX = "[0-9A-Fa-f]{8}"
@@ -144,13 +142,6 @@ def parse_crc(text: str) -> int:
     return int(text, 16)
 
 
-def parse_source(text: str) -> Source:
-    if text not in get_args(Source):
-        advice = suggestion(text, get_args(Source))
-        raise RequestError("bad_request", f"{quoted(text)} is no source of an answer; {advice}")
-    return cast(Source, text)
-
-
 def whole_number(text: str) -> int | None:
     """PLCs pad a number with spaces or zeros."""
     return int(text) if re.fullmatch(" *[0-9]{1,9} *", text) else None
@@ -260,7 +251,8 @@ def parse_ok(fields: list[str]) -> Literal[True]:
 def failure(reply: list[str] | str) -> EdgeDecideError:
     match reply:
         case ["ERROR", code, message, *_]:
-            return RequestError(code, message or f"the device refused with {code}; see its log")
+            kind = LinkError if code == "busy" else RequestError
+            return kind(code, message or f"the device refused with {code}; see its log")
     return LinkError("bad_reply", f"the device answered {quoted(reply)}. Check its version")
 
 

@@ -127,6 +127,7 @@ class Responder:
         return reply
 
     def _refusal(self, frame: Frame, error: EdgeDecideError) -> Reply:
+        self._conversation.refused(error)
         self._refusals[error.code] += 1
         count = self._refusals[error.code]
         # Firmware seldom has anywhere to show the message.

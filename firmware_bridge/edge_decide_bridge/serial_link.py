@@ -7,8 +7,10 @@ from weakref import WeakSet
 
 from edge_decide.errors import LinkError
 from edge_decide_bridge.answering import Answerer
+from edge_decide_bridge.counters import Counters
 from edge_decide_bridge.dispatcher import Dispatcher
 from edge_decide_bridge.port import Port, lasting_name
+from edge_decide_bridge.service import Link
 from edge_decide_bridge.settings import LineSettings
 from edge_decide_bridge.stop import Stop
 
@@ -18,11 +20,12 @@ _REOPEN_EVERY_S = 1.0
 _links: "WeakSet[SerialLink]" = WeakSet()
 
 
-class SerialLink:
+class SerialLink(Link):
+    kind = "serial"
+    counters: Counters
+
     def __init__(self, name: str, settings: LineSettings) -> None:
         self.name = name
-        self.failure: LinkError | None = None
-        """Why the port is not open."""
         self.adapter: str | None = None
         """The lasting name of the adapter that it had last."""
         self._settings = settings

@@ -1,24 +1,35 @@
 """Running links side by side, each on its own thread."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Protocol
+from typing import ClassVar
 
+from edge_decide.errors import LinkError
+from edge_decide_bridge.counters import Counters
 from edge_decide_bridge.dispatcher import Dispatcher
+from edge_decide_bridge.running.status import Kind
 from edge_decide_bridge.stop import Stop
 
 
-class Link(Protocol):
+class Link(ABC):
+    kind: ClassVar[Kind]
     name: str
+    failure: LinkError | None = None
+    """Why it is down."""
+    counters: Counters | None = None
+    """Where it speaks the serial protocol."""
 
+    @abstractmethod
     def serve(self, dispatcher: Dispatcher, stop: Stop) -> None: ...
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
 @contextmanager
-def serving(links: Sequence[Link], dispatcher: Dispatcher) -> Iterator[None]:
+def serving(links: Sequence[Link], dispatcher: Dispatcher) -> Iterator[list[threading.Thread]]:
     """The links answer while the block runs, and are closed after it."""
     with closing(Stop()) as stop:
         workers = [
@@ -28,7 +39,7 @@ def serving(links: Sequence[Link], dispatcher: Dispatcher) -> Iterator[None]:
         for worker in workers:
             worker.start()
         try:
-            yield
+            yield workers
         finally:
             stop.set()
             for worker, link in zip(workers, links, strict=True):

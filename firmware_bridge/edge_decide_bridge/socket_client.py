@@ -3,15 +3,57 @@
 import os
 import socket
 import time
+from collections.abc import Mapping
+from pathlib import Path
 
+from edge_decide import jsonlines
+from edge_decide.decision import Decision
 from edge_decide.errors import LinkError
+from edge_decide.journal import Source
+from edge_decide_bridge import places
 from edge_decide_bridge.client import DEFAULT_TIMEOUT_S, Client
+from edge_decide_bridge.json_desk import Kept
+from edge_decide_bridge.running.status import Served, Status
 
 
 class SocketClient(Client):
-    def __init__(self, path: str | os.PathLike[str], timeout: float = DEFAULT_TIMEOUT_S) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] = places.SOCKET, timeout: float = DEFAULT_TIMEOUT_S
+    ) -> None:
         super().__init__(os.fspath(path), timeout)
         self._socket: socket.socket | None = None
+
+    def tell(
+        self,
+        decision: Decision,
+        answer: str | None,
+        source: Source,
+        *,
+        timeout: float | None = None,
+    ) -> None:
+        """Report the id of the right option for an earlier decision. None says that none was."""
+        report = {"tell": decision.ticket or "", "answer": answer, "source": source}
+        self._ask(jsonlines.encode_request(report), Kept, timeout)
+
+    def record(
+        self,
+        request: Mapping[str, object],
+        answer: str | None,
+        source: Source,
+        *,
+        timeout: float | None = None,
+    ) -> None:
+        """Report a request's fields and the machine's own answer, without asking the model."""
+        report = {"record": request, "answer": answer, "source": source}
+        self._ask(jsonlines.encode_request(report), Kept, timeout)
+
+    def status(self, *, timeout: float | None = None) -> Status:
+        return self._ask(jsonlines.encode_request({"service": "status"}), Status, timeout)
+
+    def order(self, order: str, *, timeout: float | None = None, **paths: Path) -> list[str]:
+        """Have it reload, check or switch. Gives the links that this concerns."""
+        fields = {"service": order, **{name: str(path) for name, path in paths.items()}}
+        return self._ask(jsonlines.encode_request(fields), Served, timeout).links
 
     def close(self) -> None:
         if self._socket:
@@ -34,11 +76,13 @@ class SocketClient(Client):
         except TimeoutError:
             raise self._timed_out() from None
         except OSError as error:
-            raise LinkError(
-                "no_service",
-                f"cannot reach {self.name}: {error.strerror or error}. "
-                "Check that `edge-decide serve --socket` is running, and that this user may use it",
-            ) from None
+            advice = "Check that the service, or `edge-decide serve --socket`, is running there"
+            if isinstance(error, PermissionError):
+                advice = (
+                    f"Join its group, as with `sudo adduser $USER {places.NAME}`, and log in anew"
+                )
+            cause = error.strerror or error
+            raise LinkError("no_service", f"cannot reach {self.name}: {cause}. {advice}") from None
         finally:
             if not reply.endswith(b"\n"):
                 self.close()  # a late reply must never pass for the next request's

@@ -12,6 +12,10 @@ class Stop:
         """Safe in a signal handler."""
         os.write(self._write_end, b"!")
 
+    def clear(self) -> None:
+        """Only once it is set."""
+        os.read(self._read_end, 65536)
+
     def wait(self, timeout_s: float | None = None) -> bool:
         return wait_for(self._read_end, select.POLLIN, timeout_s)
 

@@ -1,7 +1,9 @@
 """A TCP connection as a line, and its addresses."""
 
+import errno
 import re
 import socket
+from typing import Any
 
 from edge_decide.errors import LinkError, quoted
 from edge_decide_bridge.line import Line
@@ -61,3 +63,33 @@ def parse_address(text: str) -> tuple[str | None, int]:
             "bad_setting", f"{quoted(text)} is no address. Write PORT, HOST:PORT or [IPv6]:PORT"
         )
     return found["v6"] or found["host"], int(found["port"])
+
+
+def resolved(address: str, usual_host: str) -> tuple[socket.AddressFamily, Any]:
+    host, port = parse_address(address)
+    try:
+        [(family, *_, place), *_] = socket.getaddrinfo(host or usual_host, port)
+    except (OSError, ValueError) as error:
+        raise _cannot_listen(address, error) from None
+    return family, place
+
+
+def listen(address: str, usual_host: str) -> socket.socket:
+    family, place = resolved(address, usual_host)
+    try:
+        return socket.create_server(place, family=family, dualstack_ipv6=place[0] == "::")
+    except (OSError, ValueError) as error:
+        raise _cannot_listen(address, error) from None
+
+
+def name_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _cannot_listen(address: str, error: Exception) -> LinkError:
+    if getattr(error, "errno", 0) == errno.EADDRINUSE:
+        advice = "Stop what serves it, or choose another port"
+        return LinkError("socket_busy", f"{address} is in use. {advice}")
+    advice = "Give an address of this device, and a port above 1023"
+    return LinkError("socket_failed", f"cannot listen on {address}: {error}. {advice}")

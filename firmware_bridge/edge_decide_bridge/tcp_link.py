@@ -1,6 +1,5 @@
 """The serial protocol on TCP, for PLCs and serial servers. Each connection is a line of its own."""
 
-import errno
 import logging
 import re
 import select
@@ -12,7 +11,7 @@ from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_netw
 from edge_decide.errors import LinkError, quoted
 from edge_decide_bridge import tcp
 from edge_decide_bridge.answering import Answerer
-from edge_decide_bridge.counters import is_worth_logging
+from edge_decide_bridge.counters import Counters, is_worth_logging
 from edge_decide_bridge.dispatcher import Dispatcher
 from edge_decide_bridge.listening import CONNECTIONS, ListeningLink
 from edge_decide_bridge.settings import LineSettings
@@ -25,11 +24,13 @@ _HTTP = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /")
 
 
 class TcpLink(ListeningLink):
+    kind = "tcp"
+    counters: Counters
+
     def __init__(self, address: str, allow: Sequence[str], settings: LineSettings) -> None:
         self._allowed = [_network(peer) for peer in allow]
         listener = _listen(address, self._allowed)
-        host, port = listener.getsockname()[:2]
-        super().__init__(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", listener)
+        super().__init__(tcp.name_of(listener), listener)
         self._answerer = Answerer(self.name, settings)
         self.counters = self._answerer.counters
         self._connections = self._refusals = 0
@@ -64,31 +65,22 @@ class TcpLink(ListeningLink):
         return False
 
 
-def listening_host(host: str | None, allowed: _Networks) -> str:
-    if host or not allowed:
-        return host or tcp.LOOPBACK
+def listening_host(allowed: _Networks) -> str:
+    """For an address that is only a port."""
+    if not allowed:
+        return tcp.LOOPBACK
     return "::" if any(network.version == 6 for network in allowed) else "0.0.0.0"
 
 
 def _listen(address: str, allowed: _Networks) -> socket.socket:
-    host, port = tcp.parse_address(address)
-    try:
-        [(family, *_, place), *_] = socket.getaddrinfo(listening_host(host, allowed), port)
-        if not (allowed or ip_address(place[0]).is_loopback):
-            raise LinkError(
-                "bad_setting",
-                f"{address} would be open to the whole network, and the protocol has no password. "
-                "List the peers with --allow, or with allow in the config",
-            )
-        return socket.create_server(
-            place, family=family, backlog=CONNECTIONS, dualstack_ipv6=place[0] == "::"
+    host = listening_host(allowed)
+    if not (allowed or ip_address(tcp.resolved(address, host)[1][0]).is_loopback):
+        raise LinkError(
+            "bad_setting",
+            f"{address} would be open to the whole network, and the protocol has no password. "
+            "List the peers with --allow, or with allow in the config",
         )
-    except (OSError, ValueError) as error:
-        if getattr(error, "errno", 0) == errno.EADDRINUSE:
-            advice = "Stop what serves it, or choose another port"
-            raise LinkError("socket_busy", f"{address} is in use. {advice}") from None
-        advice = "Give an address of this device, and a port above 1023"
-        raise LinkError("socket_failed", f"cannot listen on {address}: {error}. {advice}") from None
+    return tcp.listen(address, host)
 
 
 def _network(peer: str) -> IPv4Network | IPv6Network:

@@ -14,7 +14,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="labelled rows: JSON Lines, CSV or TSV, plain or .gz",
+        help="a journal, or labelled rows: JSON Lines, CSV or TSV, plain or .gz",
     )
     group = parser.add_argument_group("data")
     group.add_argument(
@@ -32,6 +32,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MARK",
         help=". or , where a CSV leaves it in doubt",
     )
+    group.add_argument("--link", metavar="NAME", help="of a journal, only this link's answers")
     shared.add_json_argument(parser)
 
 
@@ -46,9 +47,8 @@ def column_names(given: list[str]) -> frozenset[str]:
 
 
 def source_from(arguments: argparse.Namespace) -> Source:
-    return Source(
-        arguments.data, arguments.question, arguments.label, arguments.encoding, arguments.decimal
-    )
+    names = ("data", "question", "label", "encoding", "decimal", "link")
+    return Source(*(getattr(arguments, name) for name in names))
 
 
 def note(text: str) -> None:

@@ -1,17 +1,17 @@
-"""A file's labelled records: JSON Lines, CSV or TSV, plain or gzipped."""
+"""A file's labelled records: JSON Lines, CSV, TSV or a journal, plain or gzipped."""
 
-import gzip
 import io
 import math
-import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from edge_decide import jsonlines, limits
-from edge_decide.errors import DataError, RequestError, quoted
+from edge_decide import journal, jsonlines, limits
+from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
+from edge_decide.files import reading
 from edge_decide.lifting import folded
 from edge_decide.request import QUESTION_FIELDS, Question, parse_question
 from edge_decide.values import checked_fields, checked_text, wrong_type
@@ -22,6 +22,7 @@ Note = Callable[[str], None]
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv")
+_TEACHERS = {"rule", "operator"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Source:
     """The label's column or key."""
     encoding: str = "utf-8-sig"
     decimal: Literal[".", ","] | None = None
+    link: str | None = None
+    """In a journal, the only one to read."""
 
     @property
     def is_table(self) -> bool:
@@ -60,7 +63,14 @@ def blaming(place: object) -> Iterator[None]:
 
 def read_records(source: Source, wanted: Callable[[str], bool], note: Note) -> Iterator[Record]:
     """A table's column that is not wanted is kept as it is, and causes no error."""
-    with _opened(source.path) as file:
+    if journal.is_journal(source.path):
+        if source.label:
+            raise DataError("bad_data", f"{source.path} is a journal. Leave --label out")
+        yield from _journal_records(source, note)
+        return
+    if source.link:
+        raise DataError("bad_data", f"{source.path} is no journal. Leave --link out")
+    with reading(source.path) as file:
         if not source.is_table:
             for number, line in jsonlines.numbered_lines(file.readline):
                 with blaming(place := f"{source.path}, line {number}"):
@@ -84,18 +94,36 @@ def read_records(source: Source, wanted: Callable[[str], bool], note: Note) -> I
 
 
 def read_question(path: Path) -> Question:
-    with blaming(path), _opened(path) as file:
+    with blaming(path), reading(path) as file:
         return _parse_question(jsonlines.decode(file.read(limits.REQUEST_BYTES + 1)))
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise DataError("bad_data", f"cannot read {path}: {cause}. Check the file") from None
+def _journal_records(source: Source, note: Note) -> Iterator[Record]:
+    """A model must not learn from its own output, so only a rule's or an operator's answers."""
+    sources, links = Counter[str](), set()
+    for place, entry in journal.read_entries(source.path, note, ["answers"]):
+        links.add(entry.link)
+        if source.link not in (None, entry.link):
+            continue
+        if entry.source:
+            sources[entry.source] += 1
+        if entry.source in _TEACHERS:
+            with blaming(place):
+                question = None if source.question else parse_question(entry.request)
+            yield Record(place, entry.request.get("situation"), entry.answer or None, question)
+    if own := sources["model"]:
+        note(f"skipped {counted(own, 'answer')} whose source is the model")
+    if source.link and links and source.link not in links:
+        advice = suggestion(source.link, sorted(links))
+        raise DataError("bad_data", f"no answer came from {quoted(source.link)}; {advice}")
+    if not source.link and len(links) > 1:
+        note(f"read the answers of {quoted(sorted(links))}. For one machine's, give --link")
+    if not sources.keys() & _TEACHERS:
+        raise DataError(
+            "bad_data",
+            f"the journal {source.path} has no answer from a rule or an operator. "
+            "Have the machine report them with RECORD or TELL",
+        )
 
 
 def _json_record(place: str, fields: Any, label: str | None) -> Record:

@@ -1,6 +1,7 @@
 """A bundle on disk: a manifest, and the files that it names by their hashes."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -24,6 +25,8 @@ from edge_decide.manifest import (
 )
 
 MANIFEST_NAME = "manifest.json"
+INSTALLED_MARK = ".installed"
+"""In a folder that `model install` keeps, and that a running service follows."""
 _COPY_AGAIN = "Copy the whole bundle again from where it was made"
 
 
@@ -33,6 +36,8 @@ class Bundle:
     stored: Mapping[str, Any]
     """The manifest's fields as they were written, so that a copy keeps its format and its id."""
     paths: Mapping[File, Path]
+    holds: object = None
+    """Whatever keeps temporary paths in being."""
 
     @property
     def id(self) -> str:
@@ -43,9 +48,9 @@ class Bundle:
         return cls(manifest, to_fields(manifest), paths)
 
 
-def read_bundle(folder: Path) -> Bundle:
+def read_bundle(folder: Path, manifest_name: str = MANIFEST_NAME) -> Bundle:
     """Read a bundle and check every file's hash."""
-    bundle = _read_manifest(folder)
+    bundle = read_manifest(folder, manifest_name)
     for file, path in bundle.paths.items():
         check_file(path, file, _COPY_AGAIN)
     return bundle
@@ -64,10 +69,16 @@ def check_file(path: Path, file: File, remedy: str) -> None:
 
 def check_destination(folder: Path) -> list[File]:
     """Make sure that a bundle can be written there. Returns the files of the one it replaces."""
+    if os.path.lexists(folder / INSTALLED_MARK):
+        raise ModelError(
+            "cannot_write",
+            f"{folder} holds an installed model. Write to another folder, and give that to "
+            "`edge-decide model install`",
+        )
     try:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
-        return _read_manifest(folder).manifest.files if (folder / MANIFEST_NAME).exists() else []
+        return read_manifest(folder).manifest.files if (folder / MANIFEST_NAME).exists() else []
     except OSError as error:
         raise _unwritable(folder, error) from None
     except ModelError:
@@ -102,8 +113,9 @@ def _unwritable(folder: Path, error: OSError) -> ModelError:
     )
 
 
-def _read_manifest(folder: Path) -> Bundle:
-    path = folder / MANIFEST_NAME
+def read_manifest(folder: Path, name: str = MANIFEST_NAME) -> Bundle:
+    """The bundle, with its files not yet checked."""
+    path = folder / name
     try:
         fields = json.loads(path.read_bytes())
         if not isinstance(fields, dict) or "format" not in fields:

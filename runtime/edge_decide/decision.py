@@ -42,3 +42,5 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     untrained: tuple[str, ...] = ()
     """The options that a trained model has never met, and so judged by their words alone."""
     explanation: Explanation | None = None
+    ticket: str | None = None
+    """From a service with a journal: the name under which the right answer can be told."""

@@ -35,7 +35,7 @@ def download(repository: str, name: str, sha256: str, target: Path) -> None:
         raise ModelError(
             "no_model",
             f"cannot download {url} to {target.parent}: {error}.\n"
-            "To carry a model over, run `edge-decide model export --out DIR` on a machine with a "
-            "network (with the same --model and --backend, if any), copy DIR here, and pass "
-            "`--model DIR` or set EDGE_DECIDE_MODEL",
+            "To carry a model over, run `edge-decide model pack --out FILE` on a machine with a "
+            "network (with the same --model and --backend, if any), copy FILE here, and run "
+            "`edge-decide model install FILE` or pass `--model FILE`",
         ) from None

@@ -81,6 +81,22 @@ def facts_text(facts: Iterable[Fact]) -> str:
     return "; ".join(fact.text for fact in facts if fact.value is not None)
 
 
+def nested(facts: Iterable[Fact]) -> object:
+    """The object or array that `parse_facts` turns back into these facts."""
+    root: dict[str | int, Any] = {}
+    for fact in facts:
+        node = root
+        for part in fact.path[:-1]:
+            node = node.setdefault(part, {})
+        node[fact.path[-1]] = fact.value
+    return _with_lists(root)
+
+
+def _with_lists(node: dict[str | int, Any]) -> object:
+    children = {at: _with_lists(each) if type(each) is dict else each for at, each in node.items()}
+    return list(children.values()) if 0 in children else children
+
+
 def _walk(value: object, path: Path, what: str) -> Iterator[Fact]:
     value = plain(value)
     children: Iterable[tuple[str | int, object]]

@@ -1,12 +1,18 @@
-"""Hashing files, and writing them whole or not at all."""
+"""Hashing and reading files, and writing them whole or not at all."""
 
+import fcntl
+import gzip
 import hashlib
+import io
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from edge_decide.errors import DataError
 
 CHUNK_BYTES = 256 * 1024
 
@@ -20,19 +26,60 @@ def sha256_of(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, on disk, only if the block ends well."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
+    sync_folder(path.parent)
+
+
+def make_public_folder(path: Path) -> None:
+    """With its parents. The service is another user, so root's umask must not shut it out."""
+    for folder in (*reversed(path.parents), path):
+        if not folder.exists():
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+            sync_folder(folder.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A new name survives a power cut only after this."""
+    with _opened_folder(path) as folder:
         os.fsync(folder)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other process holds this folder, and hold it."""
+    with _opened_folder(path) as folder:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
+    """A user's data, plain or gzipped."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError("bad_data", f"cannot read {path}: {cause}. Check the file") from None
+
+
+@contextmanager
+def _opened_folder(path: Path) -> Iterator[int]:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        yield folder
     finally:
         os.close(folder)

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ from edge_decide.request import Request, RequestId, parse_id, parse_request
 from edge_decide.values import is_plain_texts, plain, wrong_type
 
 Decide = Callable[[Request], Decision]
+
+_Reply = TypeVar("_Reply")
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -31,9 +33,11 @@ def refusal(error: EdgeDecideError, request_id: RequestId = None) -> Refusal:
     return Refusal(request_id, Failure(error.code, error.message))
 
 
-def numbered_lines(readline: Callable[[int], bytes]) -> Iterator[tuple[int, bytes]]:
+def numbered_lines(
+    readline: Callable[[int], bytes], limit: int = limits.REQUEST_BYTES
+) -> Iterator[tuple[int, bytes]]:
     """Lines that are not blank. An overlong one is handed on early and short, to be refused."""
-    most = limits.REQUEST_BYTES + len(b"\r\n")
+    most = limit + len(b"\r\n")
     for number, line in enumerate(iter(lambda: readline(most), b""), start=1):
         overlong = len(line) == most and not line.endswith(b"\n")
         if overlong or not line.isspace():
@@ -43,10 +47,14 @@ def numbered_lines(readline: Callable[[int], bytes]) -> Iterator[tuple[int, byte
 
 
 def answer(line: bytes, decide: Decide) -> Decision | Refusal:
+    return handled(line, lambda value: decide(parse_request(value)))
+
+
+def handled(line: bytes, handle: Callable[[object], _Reply]) -> _Reply | Refusal:
     value = None
     try:
         value = decode(line)
-        return decide(parse_request(value))
+        return handle(value)
     except EdgeDecideError as error:
         with suppress(RequestError):
             return refusal(error, parse_id(value.get("id") if isinstance(value, dict) else None))
@@ -84,12 +92,13 @@ def decode_text(data: bytes) -> str:
         ) from None
 
 
-def encode_reply(reply: Decision | Refusal) -> bytes:
+def encode_reply(reply: msgspec.Struct) -> bytes:
     return msgspec.json.encode(reply)
 
 
 def encode_request(fields: Mapping[str, object]) -> bytes:
-    given = {name: value for name, value in fields.items() if value is not None}
+    # A null answer says that no option was right.
+    given = {name: value for name, value in fields.items() if value is not None or name == "answer"}
     try:
         # Only plain texts take the quick way: msgspec would turn stray bytes into base64.
         if all(type(value) in (str, int) or is_plain_texts(value) for value in given.values()):
@@ -107,13 +116,13 @@ def encode_request(fields: Mapping[str, object]) -> bytes:
     return data
 
 
-def decode_reply(data: bytes) -> Decision | Refusal:
+def decode_reply(data: bytes, kind: type[_Reply]) -> _Reply | Refusal:
     try:
-        return _DECISIONS.decode(data)
+        return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(data, type=Refusal)
-    raise LinkError("bad_reply", f"{quoted(data)} is no decision. Is edge-decide at the other end?")
+    raise LinkError("bad_reply", f"{quoted(data)} is no reply. Is edge-decide at the other end?")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -131,7 +140,6 @@ def _jsonable(value: object) -> object:
     return converted
 
 
-_DECISIONS = msgspec.json.Decoder(Decision)
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_jsonable

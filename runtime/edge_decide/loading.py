@@ -3,21 +3,26 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 import safetensors
 from msgspec import structs
 
-from edge_decide import heap, known_answers, stock
+from edge_decide import heap, known_answers, packs, stock
 from edge_decide.assembly import assemble
 from edge_decide.bundle import Bundle, read_bundle, write_bundle
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND, OnnxEncoder
 from edge_decide.errors import ModelError, quoted, suggestion
+from edge_decide.manifest import File
 from edge_decide.model import Model
 from edge_decide.tokenizer import Tokenizer
 
 INSTALLED_MODEL = Path("/var/lib/edge-decide/model")
 
 ModelPath = str | os.PathLike[str] | None
+Shared = WeakValueDictionary[tuple[File, int], Any]
+"""The tokenizers and encoders in use, by file and threads, so that models can share them."""
 
 
 def load_model(path: ModelPath = None, backend: str | None = None, threads: int = 1) -> Model:
@@ -32,32 +37,38 @@ def find_bundle(path: ModelPath, backend: str | None) -> Bundle:
         raise ModelError(
             "no_backend", f"there is no back end {quoted(backend)}; {suggestion(backend, BACKENDS)}"
         )
-    if path is None:
-        installed = INSTALLED_MODEL if os.path.lexists(INSTALLED_MODEL) else None
-        path = os.environ.get("EDGE_DECIDE_MODEL") or installed
-    if path is None:
+    if path is None and not _named_model() and not os.path.lexists(INSTALLED_MODEL):
         return stock.default_bundle(backend or DEFAULT_BACKEND)
+    path = place_of(path)
     if not os.path.lexists(path):
         raise ModelError(
             "no_model",
             f"there is no model at {os.fspath(path)!r} that this user can see. "
-            "Point --model or EDGE_DECIDE_MODEL at a bundle's folder or a head file",
+            "Point --model or EDGE_DECIDE_MODEL at a bundle's folder, a pack or a head file",
         )
-    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
-        return stock.cross_bundle(Path(path), backend or DEFAULT_BACKEND)
-    bundle = read_bundle(Path(path))
-    if backend is None or backend in bundle.manifest.encoders:
-        return bundle
-    return _with_stock_encoder(bundle, backend)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
+        return on_backend(read_bundle(Path(path)), backend)
+    if packs.is_pack(Path(path)):
+        return on_backend(packs.open_pack(Path(path)), backend)
+    return stock.cross_bundle(Path(path), backend or DEFAULT_BACKEND)
 
 
-def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model:
+def place_of(path: ModelPath) -> str | os.PathLike[str]:
+    """Where that model is, or would be once one is installed."""
+    return _named_model() or INSTALLED_MODEL if path is None else path
+
+
+def start(
+    bundle: Bundle, backend: str | None = None, threads: int = 1, shared: Shared | None = None
+) -> Model:
     """Bring a bundle up on `backend`, or its first, and check its known answers."""
     manifest, paths = bundle.manifest, bundle.paths
     backend = backend or manifest.own_backend
+    shared = Shared() if shared is None else shared
+    words, graph = manifest.tokenizer, manifest.encoders[backend]
     try:
-        tokenizer = Tokenizer(paths[manifest.tokenizer].read_bytes())
-        encoder = OnnxEncoder(paths[manifest.encoders[backend]], threads)
+        tokenizer = shared.get((words, 1)) or Tokenizer(paths[words].read_bytes())
+        encoder = shared.get((graph, threads)) or OnnxEncoder(paths[graph], threads)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise ModelError(
             "bundle_mismatch",
@@ -71,6 +82,7 @@ def start(bundle: Bundle, backend: str | None = None, threads: int = 1) -> Model
             "bundle_mismatch", f"the bundle's weights are not its head's ({error}). Train it again"
         ) from None
     known_answers.check(model, BACKENDS[backend])
+    shared.update({(words, 1): tokenizer, (graph, threads): encoder})
     heap.release_free_memory()  # loading a graph leaves 10 MiB behind
     return model
 
@@ -87,7 +99,10 @@ def export(bundle: Bundle, folder: Path) -> None:
     write_bundle(replace(bundle, manifest=manifest), folder)
 
 
-def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:
+def on_backend(bundle: Bundle, backend: str | None) -> Bundle:
+    """With the stock encoder for that back end, if it has none of its own."""
+    if backend is None or backend in bundle.manifest.encoders:
+        return bundle
     if bundle.manifest.base != stock.BASE:
         raise ModelError(
             "no_backend",
@@ -96,4 +111,8 @@ def _with_stock_encoder(bundle: Bundle, backend: str) -> Bundle:
         )
     file = stock.ENCODERS[backend]
     manifest = structs.replace(bundle.manifest, encoders={backend: file})
-    return Bundle(manifest, bundle.stored, {**bundle.paths, file: stock.fetch(file)})
+    return replace(bundle, manifest=manifest, paths={**bundle.paths, file: stock.fetch(file)})
+
+
+def _named_model() -> str | None:
+    return os.environ.get("EDGE_DECIDE_MODEL")

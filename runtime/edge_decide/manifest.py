@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -18,11 +19,13 @@ from edge_decide.spans import TokenLimits
 FORMAT = 2
 READABLE_FORMATS = (1, 2)
 """Format 2 only added fields, so one type reads both."""
+FILE_NAME = re.compile(r"^\w[\w.-]{0,127}\Z")
+"""No path, so that a file stays in its folder."""
 _INCIDENTAL = ("encoders", "known_answers", "made")
 
 
 class File(Struct, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # no path, so it stays in its folder
+    name: Annotated[str, Meta(pattern=FILE_NAME.pattern)]
     sha256: str
 
     @classmethod

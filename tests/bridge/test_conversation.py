@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from devices import Device, framed
 from edge_decide.request import parse_request
-from edge_decide_bridge import LinkMenu, conversation, frames, readings, responder
+from edge_decide_bridge import LinkMenu, conversation, frames, held, readings, responder
 from edge_decide_bridge.menus import parse_entries
 from support import BELT, JOBS, ROOT, stored
 
@@ -217,9 +217,9 @@ def test_with_no_journal_or_a_failing_one_nothing_is_called_ok(device):
     assert device.send(tell) == ["OK"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("HELD_DECISIONS", 2), ("HELD_BYTES", 4000)])
+@pytest.mark.parametrize(("limit", "value"), [("DECISIONS", 2), ("BYTES", 4000)])
 def test_only_the_latest_decisions_are_held(device, monkeypatch, limit, value):
-    monkeypatch.setattr(conversation, limit, value)
+    monkeypatch.setattr(held, limit, value)
     crcs = [device.send(f"DECIDE|10|{BELT}") and device.crc for _ in range(3)]
     assert [device.send(f"TELL|{crc}|rule|0")[:2] for crc in crcs] == [
         ["ERROR", "not_held"],

@@ -14,14 +14,16 @@ def count_steps(request, state):
     """A model with memory: its decision is how many steps its stream has taken."""
     if request.situation.text == "crash":
         raise ZeroDivisionError
-    return (state or 0) + 1, (state or 0) + 1
+    steps = (state or 0) + 1
+    return SimpleNamespace(steps=steps, reason=None), steps
 
 
 def test_state_is_kept_by_link_and_stream_and_only_on_success():
-    dispatcher = Dispatcher(SimpleNamespace(step=count_steps))
+    dispatcher = Dispatcher(SimpleNamespace(id="counter", step=count_steps))
 
     def ask(link, stream, situation="go"):
-        return dispatcher.decide(link, parse_request({"situation": situation, "stream": stream}))
+        request = parse_request({"situation": situation, "stream": stream})
+        return dispatcher.decide(link, request).steps
 
     assert [ask("a", "s"), ask("a", "s"), ask("a", "t"), ask("b", "s")] == [1, 2, 1, 1]
     assert [ask("a", None), ask("a", None)] == [1, 1]

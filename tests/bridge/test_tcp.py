@@ -117,8 +117,8 @@ def test_a_named_menu_needs_a_name_and_a_count(arguments):
 
 
 def test_it_stays_on_loopback_unless_peers_are_listed():
-    assert listening_host(None, []) == "127.0.0.1"
-    assert listening_host(None, [ip_network("192.0.2.0/24")]) == "0.0.0.0"
+    assert listening_host([]) == "127.0.0.1"
+    assert listening_host([ip_network("192.0.2.0/24")]) == "0.0.0.0"
     for address in ("0.0.0.0:0", "[::]:0", "192.0.2.1:5020"):
         with pytest.raises(LinkError, match="--allow"):
             TcpLink(address, [], LineSettings())

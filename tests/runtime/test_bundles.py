@@ -172,7 +172,7 @@ def test_with_no_network_the_error_tells_how_to_carry_a_model_and_that_works(def
     offline = NO_HUB | {"XDG_CACHE_HOME": tmp_path / "cache"}
     result = run("decide", BELT, "-o", JOBS[0], env=offline)
     assert result.returncode == 1
-    assert "edge-decide model export --out DIR" in result.stderr
+    assert "edge-decide model pack --out FILE" in result.stderr
     run_json("model", "export", "--out", tmp_path / "carried")
     decision = run_json("decide", BELT, "-o", JOBS[0], "--model", tmp_path / "carried", env=offline)
     assert (decision["choice"], decision["model"]) == (JOBS[0], default.model.id)

@@ -7,7 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from edge_decide import Decider, LinkError, RequestError, jsonlines, limits, loading, stock
+from edge_decide import (
+    Decider,
+    Decision,
+    LinkError,
+    RequestError,
+    jsonlines,
+    limits,
+    loading,
+    stock,
+)
 from edge_decide.bundle import Bundle
 from edge_decide.menu import Menu, complete
 from edge_decide.request import Option, parse_question, parse_request, parse_situation
@@ -120,7 +129,7 @@ FIELDS = ["id", "situation", "type", "instructions", "options", "min_confidence"
 @given(st.dictionaries(st.sampled_from(FIELDS), JSON, max_size=2))
 def test_any_json_gets_a_reply_that_the_client_can_read(default, fields):
     reply = jsonlines.answer(line(**fields), default.model.decide)
-    assert jsonlines.decode_reply(jsonlines.encode_reply(reply)) == reply
+    assert jsonlines.decode_reply(jsonlines.encode_reply(reply), Decision) == reply
 
 
 @given(JSON)
@@ -187,5 +196,5 @@ def test_open_levels_of_a_trained_score_keep_their_numbers():
 
 def test_a_reply_that_is_no_decision_is_a_link_error():
     for reply in (b"HTTP/1.1 400", b"{}"):
-        with pytest.raises(LinkError, match="no decision"):
-            jsonlines.decode_reply(reply)
+        with pytest.raises(LinkError, match="no reply"):
+            jsonlines.decode_reply(reply, Decision)

@@ -21,7 +21,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, threads: bool = True
     group.add_argument(
         "--model",
         metavar="DIR",
-        help="a bundle or a published head file (default: $EDGE_DECIDE_MODEL, then the model "
+        help="a bundle, a pack or a head file (default: $EDGE_DECIDE_MODEL, then the model "
         "installed on this device, then the stock model)",
     )
     group.add_argument(

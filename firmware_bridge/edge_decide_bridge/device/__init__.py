@@ -1,0 +1,1 @@
+"""Setting the device up: the systemd unit, and the checks of `doctor`."""

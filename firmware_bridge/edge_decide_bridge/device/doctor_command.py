@@ -1,0 +1,115 @@
+"""Check this device, and say how to mend what is wrong."""
+
+import argparse
+import json
+import os
+import pwd
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from edge_decide.commands import shared
+from edge_decide.errors import EdgeDecideError
+from edge_decide_bridge import finding, places
+from edge_decide_bridge.config import Config, read_config
+from edge_decide_bridge.device import board_checks, plan
+from edge_decide_bridge.device.findings import Finding, System
+from edge_decide_bridge.device.port_checks import check_port
+from edge_decide_bridge.http.link import checked_token
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--serial",
+        action="append",
+        default=[],
+        metavar="PORT",
+        help="once for each (default: those in the config, or else those plugged in)",
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {places.CONFIG}")
+    finding.add_socket_argument(parser)
+    shared.add_json_argument(parser)
+    shared.add_model_arguments(parser, threads=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    os.environ["HF_HUB_OFFLINE"] = "1"  # a check changes nothing, and calls nobody
+    findings = []
+    for found in _findings(arguments, System()):
+        findings.append(found)
+        if not arguments.json:
+            print(shared.printable(f"{found.result:<8}{found.check}: {found.detail}"), flush=True)
+            if found.remedy:
+                print(shared.printable(f"{'':<8}{found.remedy}"))
+    has_failed = any(found.result == "failed" for found in findings)
+    if arguments.json:
+        shared.print_json({"ok": not has_failed, "findings": findings})
+    if has_failed:
+        sys.exit(1)
+
+
+def _findings(arguments: argparse.Namespace, system: System) -> Iterator[Finding]:
+    yield from board_checks.check_cpu(system)
+    yield from board_checks.check_wheels()
+    config, user = Config(), _this_user()
+    if path := arguments.config or (places.CONFIG if places.CONFIG.exists() else None):
+        try:
+            config = read_config(path)
+            if config.http and (os.geteuid() == 0 or not config.http.token_file):
+                checked_token(config.http)
+            yield Finding("config", "ok", str(path))
+        except (EdgeDecideError, OSError) as error:
+            yield Finding("config", "failed", str(error), "Mend it, and restart the service")
+    for model in [arguments.model] if arguments.model else dict.fromkeys(config.models or [None]):
+        yield _check_model(model, arguments.backend or config.backend)
+    if path == places.CONFIG and plan.UNIT.exists():
+        with suppress(KeyError):
+            user = pwd.getpwnam(places.NAME)
+    plugged_in = map(str, system.paths("dev/serial/by-id/*") + system.paths("dev/serial0"))
+    ports = arguments.serial or [each.port for each in config.serial] or list(plugged_in)
+    for port in ports:
+        yield from check_port(system, port, user)
+    if not ports:
+        yield Finding("ports", "unknown", "none is named or plugged in", "Name one with --serial")
+    yield from board_checks.check_power(system)
+    yield from board_checks.check_temperature(system)
+    yield from _check_service(arguments)
+
+
+def _check_model(path: str | None, backend: str | None) -> Finding:
+    flags = [f"--{key}={value}" for key, value in (("model", path), ("backend", backend)) if value]
+    said, failure = board_checks.apart("-m", "edge_decide", "model", "inspect", "--json", *flags)
+    found = json.loads(said or "{}")
+    if failure:
+        remedy = "Install a whole one with `edge-decide model install`, or run `model rollback`"
+        detail = found.get("error", {}).get("message", failure)
+        return Finding("model", "failed", " ".join(detail.split()), remedy)
+    detail = f"{found['model']} ({found['head']} head) gives its known answers on this CPU"
+    return Finding("model", "ok", detail)
+
+
+def _check_service(arguments: argparse.Namespace) -> Iterator[Finding]:
+    logs = f"See `journalctl -u {places.NAME}`"
+    try:
+        with finding.client_from(arguments) as service:
+            if not (arguments.socket or plan.UNIT.exists() or finding.is_running(service)):
+                return
+            if not os.access(service.name, os.W_OK) and finding.is_running(service):
+                yield Finding("service", "unknown", "this user may not ask it", "Use sudo")
+                return
+            status = service.status(timeout=10)
+    except EdgeDecideError as error:
+        yield Finding("service", "failed", str(error), logs)
+        return
+    faults = [status.fault, status.journal and status.journal.failure]
+    faults += [link.failure for link in status.links]
+    failed = [Finding("service", "failed", fault, logs) for fault in faults if fault]
+    yield from failed or [Finding("service", "ok", f"it is running, as pid {status.pid}")]
+
+
+def _this_user() -> pwd.struct_passwd:
+    try:
+        return pwd.getpwuid(os.geteuid())
+    except KeyError:  # as in a container
+        return pwd.struct_passwd((str(os.geteuid()), "", os.geteuid(), os.getegid(), "", "", ""))

@@ -1,0 +1,56 @@
+"""Calls between the service and its HTTP process, over a pair of sockets that only they hold."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from edge_decide.errors import EdgeDecideError, LinkError
+
+
+class Caller:
+    """Threads take turns."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._number = 0
+
+    def call(self, timeout_s: float, name: str, *arguments: object) -> Any:
+        """Raises what the other end raised, or `no_service`."""
+        if self._lock.acquire(timeout=timeout_s):
+            try:
+                return self._exchange(timeout_s, name, arguments)
+            except (OSError, EOFError):
+                pass
+            finally:
+                self._lock.release()
+        raise LinkError("no_service", "the service and its HTTP process have lost touch. Retry")
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _exchange(self, timeout_s: float, name: str, arguments: tuple[object, ...]) -> Any:
+        self._number += 1
+        self._connection.send((self._number, name, arguments))
+        while self._connection.poll(timeout_s):
+            number, result = self._connection.recv()
+            if number == self._number:  # else it is late for an earlier call
+                if isinstance(result, EdgeDecideError):
+                    raise result
+                return result
+        raise TimeoutError
+
+
+def answer_calls(connection: Connection, functions: Mapping[str, Callable[..., object]]) -> None:
+    """Until the other end has gone."""
+    with connection, suppress(OSError, EOFError):
+        while True:
+            number, name, arguments = connection.recv()
+            try:
+                result = functions[name](*arguments)
+            except EdgeDecideError as error:
+                result = error
+            connection.send((number, result))

@@ -1,0 +1,95 @@
+"""The HTTP process. It has its own copy of the model, and lives no longer than the service."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from functools import partial
+from multiprocessing.connection import Connection
+
+from edge_decide import heap, loading
+from edge_decide.bundle import Bundle
+from edge_decide.model import Model
+from edge_decide_bridge.dispatcher import Assignment, Dispatcher
+from edge_decide_bridge.http.app import Application
+from edge_decide_bridge.http.channel import Caller, answer_calls
+from edge_decide_bridge.http.link import Brief
+from edge_decide_bridge.http.server import Server
+from edge_decide_bridge.menus import LinkMenu
+from edge_decide_bridge.running import journaling
+from edge_decide_bridge.running.health import Health
+from edge_decide_bridge.tally import Traffic
+
+_log = logging.getLogger(__name__)
+
+_PATIENCE_S = 30.0
+
+
+class _Process:
+    def __init__(self, listener: socket.socket, service: Caller) -> None:
+        self._listener, self._service = listener, service
+        self._shared = loading.Shared()
+
+    def start(self, brief: Brief, bundle: Bundle, backend: str, threads: int) -> None:
+        self._name, self._backend = brief.name, backend
+        model = loading.start(bundle, backend, threads, self._shared)
+        self._dispatcher = Dispatcher(model, queueing=brief.queueing)
+        self._health = Health(self._dispatcher)
+        self._assign(model)
+        if brief.has_journal:
+            append = partial(self._service.call, _PATIENCE_S, "append")
+            journaling.attach(self._dispatcher, append, with_decisions=brief.journals_decisions)
+        status = partial(self._service.call, _PATIENCE_S, "status")
+        server = Server(Application(brief, self._dispatcher, status))
+        signal.signal(signal.SIGTERM, lambda *_: server.stop())
+        self._thread = threading.Thread(target=self._serve, args=(server,), daemon=True)
+        self._thread.start()
+        while self._thread.is_alive() and not server.started:
+            time.sleep(0.005)
+        if brief.yields_to_lines:
+            _yield_the_cpu()
+
+    def load(self, bundle: Bundle, backend: str, threads: int) -> None:
+        self._assign(loading.start(bundle, backend, threads, self._shared))
+        self._backend = backend
+        heap.release_free_memory()
+
+    def traffic(self) -> Traffic:
+        return self._dispatcher.traffic(self._name)
+
+    def fault(self) -> str | None:
+        return self._health.fault([(self._dispatcher.assigned(self._name).model, self._backend)])
+
+    def _assign(self, model: Model) -> None:
+        self._dispatcher.prepare("the trained question", LinkMenu(), model)
+        self._dispatcher.assign({self._name: Assignment(model)})
+
+    def _serve(self, server: Server) -> None:
+        try:
+            server.run([self._listener])
+        except Exception:
+            _log.exception("%s: failed", self._name)
+        finally:
+            os._exit(0)
+
+
+def _yield_the_cpu() -> None:
+    """Any other thread that wakes displaces an idle one at once. New threads inherit that."""
+    try:
+        for thread in map(int, os.listdir("/proc/self/task")):  # noqa: PTH208
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    except OSError as error:
+        _log.warning("HTTP cannot lower its priority, and may delay a line: %s", error.strerror)
+
+
+def main(listener: int, orders: int, calls: int) -> None:
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_IGN)  # they are meant for the service
+    logging.basicConfig(level=logging.INFO, format="edge-decide: %(message)s")
+    heap.share_between_threads()
+    process = _Process(socket.socket(fileno=listener), Caller(Connection(calls)))
+    offered = (process.start, process.load, process.traffic, process.fault)
+    answer_calls(Connection(orders), {function.__name__: function for function in offered})
+    os._exit(0)

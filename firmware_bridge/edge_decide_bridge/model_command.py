@@ -1,0 +1,138 @@
+"""Pack a model, install it on this device, go back to the last one, or look inside one."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from edge_decide import installing, loading, packs
+from edge_decide.bundle import Bundle
+from edge_decide.commands import shared
+from edge_decide.errors import EdgeDecideError, LinkError, ModelError
+from edge_decide.inspecting import in_words, inspect
+from edge_decide_bridge import finding
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(act: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        added = actions.add_parser(act.__name__[1:], help=act.__doc__, description=act.__doc__)
+        added.set_defaults(act=act, parser=added)
+        shared.add_json_argument(added)
+        return added
+
+    export, pack, install, rollback, look = map(
+        action, (_export, _pack, _install, _rollback, _inspect)
+    )
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+    pack.add_argument("--out", type=Path, metavar="FILE", help="default: model-ID.zip")
+    install.add_argument("source", metavar="MODEL", help="a pack, a bundle or a head file")
+    for each in (export, pack, look):
+        each.add_argument("source", nargs="?", metavar="MODEL", help="the same as --model")
+        shared.add_model_arguments(each, threads=False)
+    for each in (install, rollback):
+        each.add_argument(
+            "--folder",
+            type=Path,
+            default=loading.INSTALLED_MODEL,
+            metavar="DIR",
+            help="where the model is kept, as for a link with its own (default: %(default)s)",
+        )
+        each.add_argument(
+            "--force", action="store_true", help="also if it does not suit the live menus"
+        )
+        finding.add_socket_argument(each)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    arguments.act(arguments)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    """Write the model as a folder that is all a device needs."""
+    bundle = _bundle_from(arguments)
+    loading.export(bundle, arguments.out)
+    _report(arguments, f"wrote model {bundle.id} to {arguments.out}", bundle, bundle=arguments.out)
+
+
+def _pack(arguments: argparse.Namespace) -> None:
+    """Write the model as one file to carry."""
+    bundle = _bundle_from(arguments)
+    target = arguments.out or Path(f"model-{bundle.id}.zip")
+    if target.is_file() and not packs.is_pack(target):
+        raise ModelError("cannot_write", f"{target} is there, and is no pack. Choose another name")
+    with tempfile.TemporaryDirectory() as folder:
+        loading.export(bundle, Path(folder))
+        packs.write_pack(Path(folder), target)
+    _report(arguments, f"wrote model {bundle.id} to {target}", bundle, pack=target)
+
+
+def _install(arguments: argparse.Namespace) -> None:
+    """Check a model, put it in place, and switch the running service to it."""
+    _switch(arguments, "installed", lambda *where: installing.install(arguments.source, *where))
+
+
+def _rollback(arguments: argparse.Namespace) -> None:
+    """Go back to the model that was installed before this one."""
+    _switch(arguments, "rolled back to", installing.roll_back)
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    """Check a model, and show what it was trained for and what it needs."""
+    bundle = _bundle_from(arguments)
+    loading.start(bundle, arguments.backend)
+    found = inspect(bundle, Path(loading.place_of(arguments.source or arguments.model)))
+    if arguments.json:
+        shared.print_json(found)
+    else:
+        print(*map(shared.printable, in_words(found)), sep="\n")
+
+
+def _switch(
+    arguments: argparse.Namespace, done: str, change: Callable[[Path, installing.Veto], Bundle]
+) -> None:
+    folder = Path(os.path.realpath(arguments.folder))
+    with finding.client_from(arguments) as service:
+        if arguments.socket and not finding.is_running(service):
+            advice = "Check the path, or leave --socket out"
+            raise LinkError("no_service", f"no service runs at {service.name}. {advice}")
+
+        def veto(manifest: Path) -> None:
+            if not arguments.force and finding.is_running(service):
+                service.order("check", folder=folder, manifest=manifest)
+
+        bundle = change(folder, veto)
+        words = f"{done} model {bundle.id} in {folder}"
+        try:
+            links = service.order("switch", folder=folder) if finding.is_running(service) else None
+        except EdgeDecideError as error:
+            advice = "See `edge-decide status`, and restart the service or roll back"
+            cause = f"{words}, but the service has not confirmed a switch: {error}. {advice}"
+            raise ModelError(error.code, cause) from None
+    if links is None:
+        outcome = f"No service runs at {service.name}"
+    elif links:
+        outcome = f"It now serves {', '.join(map(shared.printable, links))}"
+    else:
+        outcome = "No link of the running service takes its model from there"
+    _report(arguments, f"{words}. {outcome}", bundle, folder=folder, links=links or [])
+    if os.environ.get("EDGE_DECIDE_MODEL") and arguments.folder == loading.INSTALLED_MODEL:
+        print("EDGE_DECIDE_MODEL is set here, and comes before this model", file=sys.stderr)
+
+
+def _bundle_from(arguments: argparse.Namespace) -> Bundle:
+    if arguments.source is not None and arguments.model is not None:
+        arguments.parser.error("name the model once: by itself, or with --model")
+    path = arguments.model if arguments.source is None else arguments.source
+    return loading.find_bundle(path, arguments.backend)
+
+
+def _report(arguments: argparse.Namespace, words: str, model: Bundle, /, **fields: object) -> None:
+    if arguments.json:
+        texts = {key: str(each) if isinstance(each, Path) else each for key, each in fields.items()}
+        shared.print_json({"model": model.id, **texts})
+    else:
+        print(words)

@@ -1,0 +1,9 @@
+"""Where the installed service keeps its things. Its model's place is in `edge_decide.loading`."""
+
+from pathlib import Path
+
+NAME = "edge-decide"
+"""Of its unit, its user and its group."""
+CONFIG = Path("/etc/edge-decide/config.toml")
+SOCKET = Path("/run/edge-decide/socket")
+JOURNAL = Path("/var/lib/edge-decide/journal")

@@ -1,0 +1,1 @@
+"""A service that runs unattended: its models, journal, watchdog and status."""

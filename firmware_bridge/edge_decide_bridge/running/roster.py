@@ -1,0 +1,216 @@
+"""Which model serves which link, and changing that while requests go on."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edge_decide import heap, loading, stock
+from edge_decide.bundle import INSTALLED_MARK, MANIFEST_NAME, Bundle, read_bundle
+from edge_decide.errors import EdgeDecideError, LinkError, ModelError, RequestError, quoted
+from edge_decide.model import Model
+from edge_decide_bridge import fitting
+from edge_decide_bridge.config import Config, blaming
+from edge_decide_bridge.dispatcher import Assignment, Dispatcher
+from edge_decide_bridge.menus import LinkMenu
+
+_log = logging.getLogger(__name__)
+
+_Stamp = tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: str | None
+    """As it was given. With None it was found in the usual order."""
+    bundle: Bundle
+    model: Model
+    backend: str
+    threads: int
+
+    @property
+    def folder(self) -> Path:
+        return _folder(self.path)
+
+    @property
+    def is_stock(self) -> bool:
+        return stock.GENERAL_WEIGHTS in self.bundle.paths.values()
+
+
+class Roster:
+    """Whatever fails, the models that were serving go on."""
+
+    def __init__(self, config: Config) -> None:
+        self.switches = self.refusals = 0
+        self.last_refusal: str | None = None
+        self.by_link: Mapping[str, Loaded] = {}
+        self._config = config
+        self._shared = loading.Shared()
+        self._lock = threading.RLock()
+        self._before_switch: Callable[[Mapping[str, Loaded]], None] = lambda _: None
+        self._stamps: dict[Path, _Stamp] = {}
+        self._at_start = self._load_all(config)
+        first = next(iter(self._at_start.values()))
+        self.dispatcher = Dispatcher(first.model, queueing=config.queueing)
+        self._menus = self._prepared(config, self._at_start)
+
+    def post(self, links: list[str], before_switch: Callable[[Mapping[str, Loaded]], None]) -> None:
+        """Name the config's links, in its order. `before_switch` may raise to stop a switch."""
+        self._links, self._before_switch = links, before_switch
+        self._commit(self._config, self._at_start, self._menus)
+        self._at_start = {}
+
+    def check(self, folder: Path, manifest: Path) -> list[str]:
+        """Try a model that is about to be installed. Gives the links that it would serve."""
+        with self._lock:
+            links = [name for name, each in self.by_link.items() if each.folder == folder]
+            if links and not manifest.is_relative_to(folder.parent):
+                raise RequestError("bad_request", f"{manifest} does not lie beside {folder}")
+            if links:
+                old, config = self.by_link[links[0]], self._config
+                bundle = read_bundle(manifest.parent, manifest.name)
+                new = self._start(old.path, loading.on_backend(bundle, config.backend), config)
+                loaded = {each.path: each for each in self.by_link.values()}
+                loaded |= {self.by_link[link].path: new for link in links}
+                self._consider(config, loaded, insist=False)
+            return links
+
+    def switch(self, folder: Path, *, insist: bool) -> list[str]:
+        """Load what is now in that folder. Gives the links that it serves."""
+        with self._lock, self._counting_refusal():
+            paths = {each.path for each in self.by_link.values() if each.folder == folder}
+            if paths:
+                loaded = {each.path: each for each in self.by_link.values()}
+                loaded |= {path: self._load(path, self._config) for path in paths}
+                self._commit(self._config, loaded, self._consider(self._config, loaded, insist))
+            return [link for link, each in self.by_link.items() if each.path in paths]
+
+    def reload(self, read_config: Callable[[], Config]) -> None:
+        with self._lock, self._counting_refusal():
+            config = read_config()
+            if config.wiring != self._config.wiring:
+                raise LinkError(
+                    "bad_config",
+                    "a reload changes only models and menus, and more than these has changed in "
+                    "the config. Restart the service",
+                )
+            loaded = self._load_all(config)
+            self._commit(config, loaded, self._consider(config, loaded, insist=False))
+
+    def follow(self) -> None:
+        """Take up a model whose install could not reach this service."""
+        for folder in {each.folder for each in self.by_link.values()}:
+            with self._lock, suppress(EdgeDecideError):
+                if _stamp(folder) not in (None, self._stamps.get(folder)):
+                    self.switch(folder, insist=False)
+
+    def _load_all(self, config: Config) -> dict[str | None, Loaded]:
+        return {path: self._load(path, config) for path in dict.fromkeys(config.models)}
+
+    def _load(self, path: str | None, config: Config) -> Loaded:
+        self._stamps[_folder(path)] = _stamp(_folder(path))
+        bundle = loading.find_bundle(path, config.backend)
+        for each in self.by_link.values():  # one that has not changed keeps its warm caches
+            is_same = each.bundle.manifest == bundle.manifest and each.threads == config.threads
+            if is_same and each.backend == (config.backend or bundle.manifest.own_backend):
+                return replace(each, path=path, bundle=bundle)
+        return self._start(path, bundle, config)
+
+    def _start(self, path: str | None, bundle: Bundle, config: Config) -> Loaded:
+        backend = config.backend or bundle.manifest.own_backend
+        model = loading.start(bundle, backend, config.threads, self._shared)
+        return Loaded(path, bundle, model, backend, config.threads)
+
+    def _consider(
+        self, config: Config, loaded: Mapping[str | None, Loaded], insist: bool
+    ) -> dict[str | None, dict[str, LinkMenu]]:
+        menus = self._prepared(config, loaded)
+        for link, path in zip(self._links, config.models, strict=True):
+            old, new = self.by_link[link].model, loaded[path].model
+            for what, menu in self._live_menus(link, path, config) if new is not old else ():
+                # Trying a menu also warms the new model for it.
+                if (objection := fitting.objection(menu, old, new)) and not insist:
+                    raise ModelError(
+                        "menu_mismatch",
+                        f"model {new.id} does not suit the running service: {objection} {what}. "
+                        "Change the menu first, or install the model with --force",
+                    )
+        return menus
+
+    def _live_menus(
+        self, link: str, path: str | None, config: Config
+    ) -> list[tuple[str, LinkMenu]]:
+        live = self.dispatcher.live_menus(link)
+        named = self.dispatcher.assigned(link).menus
+        if path != config.model:  # a link with its own model may have no use for the others
+            named = {name: named[name] for name, _ in live if name and name in named}
+        described = [(f"a menu that {link} uses", menu) for name, menu in live if not name]
+        for name in sorted(named.keys() & config.menus.keys()):
+            is_edited = config.menus[name].entries() != self._config.menus[name].entries()
+            if not is_edited or config.menus[name].lists_its_options:
+                menu = config.menus[name] if is_edited else named[name]
+                described.append((f"the menu {quoted(name)}", menu))
+        return described
+
+    def _prepared(
+        self, config: Config, loaded: Mapping[str | None, Loaded]
+    ) -> dict[str | None, dict[str, LinkMenu]]:
+        """For each model, the named menus that it can complete."""
+        menus: dict[str | None, dict[str, LinkMenu]] = {path: {} for path in loaded}
+        for name, menu in config.menus.items():
+            can = {p: each for p, each in loaded.items() if each.model.manifest.question}
+            with blaming(f"the menu {quoted(name)}"):
+                for path, each in (loaded if menu.answers or not can else can).items():
+                    menus[path][name] = menu.completed(each.model.manifest.question)
+        for path, each in loaded.items():
+            self.dispatcher.prepare("the trained question", LinkMenu(), each.model)
+            for name, menu in menus[path].items():
+                self.dispatcher.prepare(f"menu {name}", menu, each.model)
+        return menus
+
+    def _commit(
+        self,
+        config: Config,
+        loaded: Mapping[str | None, Loaded],
+        menus: Mapping[str | None, dict[str, LinkMenu]],
+    ) -> None:
+        paths = dict(zip(self._links, config.models, strict=True))
+        by_link = {link: replace(loaded[path], path=path) for link, path in paths.items()}
+        self._before_switch(by_link)
+        self.dispatcher.assign({k: Assignment(loaded[p].model, menus[p]) for k, p in paths.items()})
+        changed = [k for k, each in self.by_link.items() if each.model is not by_link[k].model]
+        for link in changed:
+            self.dispatcher.forget_trained_question(link)
+            _log.info("%s: switched to model %s", link, by_link[link].model.id)
+        self.switches += bool(changed)
+        self.by_link, self._config, self.last_refusal = by_link, config, None
+        heap.release_free_memory()
+
+    @contextmanager
+    def _counting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except (EdgeDecideError, OSError) as cause:
+            error = (
+                cause if isinstance(cause, EdgeDecideError) else LinkError("io_error", str(cause))
+            )
+            self.refusals, self.last_refusal = self.refusals + 1, error.message
+            _log.error("nothing has changed: %s: %s", error.code, error)
+            raise error from None
+
+
+def _folder(path: str | None) -> Path:
+    return Path(os.path.realpath(loading.place_of(path)))
+
+
+def _stamp(folder: Path) -> _Stamp:
+    """None unless `model install` keeps the folder: training into one must not put it to work."""
+    try:
+        (folder / INSTALLED_MARK).stat()
+        found = (folder / MANIFEST_NAME).stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns

@@ -1,0 +1,64 @@
+"""What a running service says of itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from edge_decide_bridge.counters import Counters
+from edge_decide_bridge.tally import Traffic
+
+Kind = Literal["socket", "tcp", "serial", "http"]
+
+
+class LinkStatus(Struct):
+    name: str
+    kind: Kind
+    model: str
+    failure: str | None
+    """Why it is down."""
+    traffic: Traffic
+    line: Counters | None
+    """For a link that speaks the serial protocol."""
+
+
+class ModelStatus(Struct, frozen=True):
+    id: str
+    head: str
+    backend: str
+    path: str | None
+    """None for the stock model."""
+
+
+class JournalStatus(Struct):
+    path: str
+    max_bytes: int
+    bytes: int = 0
+    written: int = 0
+    dropped: int = 0
+    """Entries that it could not take."""
+    write_errors: int = 0
+    late_flushes: int = 0
+    """Those that the disk finished after the flush interval."""
+    failure: str | None = None
+
+
+class Status(Struct):
+    version: str
+    pid: int
+    uptime_s: float
+    resident_bytes: int
+    """Of the service and its HTTP process."""
+    fault: str | None
+    """Why decisions cannot be made."""
+    models: list[ModelStatus]
+    switches: int
+    refused_switches: int
+    last_refusal: str | None
+    links: list[LinkStatus]
+    journal: JournalStatus | None
+
+
+class Served(Struct, frozen=True):
+    """The reply to a check, switch or reload."""
+
+    links: list[str]

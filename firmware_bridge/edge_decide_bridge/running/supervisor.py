@@ -1,0 +1,212 @@
+"""One service from start to stop: its links, its journal, and what it is told while it runs."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from importlib import metadata
+from pathlib import Path
+
+from edge_decide.errors import EdgeDecideError, RequestError, quoted, suggestion
+from edge_decide.values import checked_fields, checked_text
+from edge_decide_bridge.config import Config
+from edge_decide_bridge.http.link import HttpLink
+from edge_decide_bridge.running import journaling
+from edge_decide_bridge.running.health import Health
+from edge_decide_bridge.running.journaling import JournalWriter
+from edge_decide_bridge.running.notifying import Notifier
+from edge_decide_bridge.running.roster import Loaded, Roster
+from edge_decide_bridge.running.status import LinkStatus, ModelStatus, Served, Status
+from edge_decide_bridge.serial_link import SerialLink
+from edge_decide_bridge.service import Link, serving
+from edge_decide_bridge.socket_link import SocketLink
+from edge_decide_bridge.stop import Stop
+from edge_decide_bridge.tcp_link import TcpLink
+
+_log = logging.getLogger(__name__)
+
+_STOP_GRACE_S = 3.0
+_FOLLOW_EVERY_S = 1.0
+_CHECK_EVERY_S = 10.0
+_ORDERS = ("status", "reload", "check", "switch")
+
+
+class Supervisor:
+    def __init__(self, config: Config, read_config: Callable[[], Config]) -> None:
+        self.stopping, self.reloading = Stop(), Stop()
+        self._config, self._read_config = config, read_config
+        self._notifier = Notifier()
+        self._began, self._version = time.monotonic(), metadata.version("edge-decide")
+        self._links: list[Link] = []
+        self._http: HttpLink | None = None
+        self._journal: JournalWriter | None = None
+        self._fault: str | None = None
+
+    def run(self) -> None:
+        self._roster = Roster(self._config)
+        with ExitStack() as opened:
+            self._open(opened)
+            state = _state_of(self._links)
+            with serving(self._links, self._roster.dispatcher) as workers:
+                keeper = threading.Thread(target=self._keep_models, name="models", daemon=True)
+                keeper.start()
+                _log.info("ready: %s%s", self._models_in_words(), state)
+                self._notifier.send(READY=1, STATUS=self._models_in_words())
+                self._watch([*workers, keeper])
+                self._notifier.send(STOPPING=1)
+                self.log_counters()
+                deadline = threading.Timer(_STOP_GRACE_S, self._abandon)
+                deadline.start()
+            deadline.cancel()
+
+    def obey(self, document: object) -> Status | Served:
+        fields = checked_fields(document, "an order", ("service", "folder", "manifest"))
+
+        def path(key: str) -> Path:
+            if "\0" in (text := checked_text(fields.get(key), f'"{key}"')):
+                raise RequestError("bad_request", f"{quoted(text)} is no path")
+            return Path(os.path.realpath(text))
+
+        match order := checked_text(fields["service"], '"service"'):
+            case "status":
+                return self.status()
+            case "reload":
+                return self._reload()
+            case "check":
+                return Served(self._roster.check(path("folder"), path("manifest")))
+            case "switch":  # whoever installed it has had it checked, or has insisted
+                return Served(self._roster.switch(path("folder"), insist=True))
+        raise RequestError(
+            "bad_request", f"{quoted(order)} is no order; {suggestion(order, _ORDERS)}"
+        )
+
+    def status(self) -> Status:
+        roster, by_link = self._roster, self._roster.by_link
+        processes = [os.getpid(), *([self._http.pid] if self._http else [])]
+        return Status(
+            self._version,
+            os.getpid(),
+            round(time.monotonic() - self._began, 1),
+            sum(map(_resident_bytes, processes)),
+            self._fault,
+            list(dict.fromkeys(map(_model_status, by_link.values()))),
+            roster.switches,
+            roster.refusals,
+            roster.last_refusal,
+            [self._link_status(link, by_link[link.name]) for link in self._links],
+            self._journal.status() if self._journal else None,
+        )
+
+    def log_counters(self) -> None:
+        for link in self._links:
+            if link.counters:
+                _log.info("%s: %s", link.name, link.counters)
+
+    def _open(self, opened: ExitStack) -> None:
+        """In the order of `Config.models`."""
+        config, links = self._config, self._links
+        if config.socket:
+            links.append(opened.enter_context(closing(SocketLink(config.socket, self.obey))))
+        links += [TcpLink(str(each.address), each.allow, each) for each in config.tcp]
+        if config.journal:
+            self._journal = opened.enter_context(closing(JournalWriter(config.journal)))
+            decisions = config.journal.decisions
+            journaling.attach(
+                self._roster.dispatcher, self._journal.append, with_decisions=decisions
+            )
+        if config.http:
+            append = self._journal.append if self._journal else None
+            self._http = opened.enter_context(closing(HttpLink(config, self.status, append)))
+            links.append(self._http)
+        names = [*(link.name for link in links), *(each.port for each in config.serial)]
+        self._roster.post(names, self._before_switch)
+        # Last, so that no frame goes stale in a port while the rest starts.
+        links += [SerialLink(each.port, each) for each in config.serial]
+
+    def _before_switch(self, by_link: Mapping[str, Loaded]) -> None:
+        if self._http:
+            self._http.use(by_link[self._http.name])
+
+    def _watch(self, threads: Sequence[threading.Thread]) -> None:
+        health, watchdog_s = Health(self._roster.dispatcher), self._notifier.watchdog_s
+        while not self.stopping.wait(min(watchdog_s / 3 or math.inf, _CHECK_EVERY_S)):
+            ended = [
+                f"{each.name}: its thread has ended" for each in threads if not each.is_alive()
+            ]
+            if self._http and self._http.failure:
+                ended.append(self._http.failure.message)
+            models = {(each.model, each.backend) for each in self._roster.by_link.values()}
+            fault = ended[0] if ended else health.fault(models)
+            if fault and not self._fault:
+                _log.error("cannot decide: %s", fault)
+            self._fault = fault
+            if fault:
+                self._notifier.send(STATUS=f"cannot decide: {fault}")
+            elif watchdog_s:
+                self._notifier.send(WATCHDOG=1, STATUS=self._models_in_words())
+
+    def _keep_models(self) -> None:
+        while True:
+            if self.reloading.wait(_FOLLOW_EVERY_S):
+                self.reloading.clear()
+                with suppress(EdgeDecideError):  # the roster has logged it
+                    self._reload()
+            self._roster.follow()
+
+    def _reload(self) -> Served:
+        self._notifier.send(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
+        try:
+            self._roster.reload(self._read_config)
+        finally:
+            self._notifier.send(READY=1, STATUS=self._models_in_words())
+        _log.info("reloaded: %s", self._models_in_words())
+        return Served(list(self._roster.by_link))
+
+    def _models_in_words(self) -> str:
+        ids = dict.fromkeys(each.model.id for each in self._roster.by_link.values())
+        return f"model {' and '.join(ids)}"
+
+    def _link_status(self, link: Link, loaded: Loaded) -> LinkStatus:
+        if isinstance(link, HttpLink):
+            traffic = link.traffic()
+        else:
+            traffic = self._roster.dispatcher.traffic(link.name)
+        failure = link.failure.message if link.failure else None
+        return LinkStatus(link.name, link.kind, loaded.model.id, failure, traffic, link.counters)
+
+    def _abandon(self) -> None:
+        """A huge request can take a minute, and its thread cannot be interrupted."""
+        _log.warning("stopped with a request unanswered")
+        for link in self._links:
+            link.close()
+        if self._journal:
+            self._journal.close()
+        os._exit(0)
+
+
+def _state_of(links: Sequence[Link]) -> str:
+    """A missing port is waited for. It is an error if no link has a better prospect."""
+    failed = {link.name: link.failure for link in links if link.failure}
+    failures = list(failed.values())
+    working = [link.name for link in links if link.name not in failed]
+    is_hopeless = not working and all(failure.code != "port_missing" for failure in failures)
+    for failure in failures[:-1] if is_hopeless else failures:
+        _log.error("%s: %s", failure.code, failure)
+    if is_hopeless:
+        raise failures[-1]
+    parts = {" on ": working, ", waiting for ": list(failed)}
+    return "".join(words + ", ".join(names) for words, names in parts.items() if names)
+
+
+def _model_status(loaded: Loaded) -> ModelStatus:
+    path = None if loaded.is_stock else str(loaded.folder)
+    return ModelStatus(loaded.model.id, loaded.model.manifest.head, loaded.backend, path)
+
+
+def _resident_bytes(pid: int) -> int:
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0

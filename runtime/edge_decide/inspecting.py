@@ -1,0 +1,96 @@
+"""What a bundle is, for someone who is about to trust it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edge_decide import installing
+from edge_decide.bundle import Bundle, read_manifest
+from edge_decide.errors import ModelError
+from edge_decide.menu import Menu
+from edge_decide.schema import WHOLE, Field, shown
+
+
+@dataclass(frozen=True)
+class Inspection:
+    model: str
+    format: int
+    head: str
+    base: str
+    backends: list[str]
+    bytes: int
+    question: Menu | None
+    facts: dict[str, Field]
+    option_facts: dict[str, Field]
+    min_confidence: float
+    target_precision: float
+    made: dict[str, Any]
+    earlier: list[str]
+    """The models that a rollback would go to, in turn."""
+
+
+def inspect(bundle: Bundle, place: Path) -> Inspection:
+    manifest, schema = bundle.manifest, bundle.manifest.schema
+    earlier = []
+    for path in installing.earlier(place) if place.is_dir() else ():
+        with suppress(ModelError):
+            earlier.append(read_manifest(place, path.name).id)
+    return Inspection(
+        bundle.id,
+        manifest.format,
+        manifest.head,
+        manifest.base,
+        list(manifest.encoders),
+        sum(bundle.paths[file].stat().st_size for file in manifest.files),
+        manifest.question,
+        _read(schema.situation) if schema else {},
+        _read(schema.options) if schema else {},
+        manifest.calibration.min_confidence,
+        manifest.calibration.target_precision,
+        manifest.made,
+        earlier,
+    )
+
+
+def in_words(found: Inspection) -> Iterator[str]:
+    question = found.question
+    rows = {
+        "model": [f"{found.model}, whose hashes and known answers are right"],
+        "head": [f"{found.head}, on {found.base} ({', '.join(found.backends)})"],
+        "size": [f"{found.bytes / 1e6:.1f} MB, in bundle format {found.format}"],
+        "made": [", ".join(f"{key} {value}" for key, value in found.made.items())],
+        "abstains": [_threshold(found.min_confidence)],
+        "question": [f"{question.type} {question.instructions}".strip() if question else ""],
+        "options": [
+            f"{index}  {option.id}{'' if option.text == option.id else f' ({option.text})'}"
+            for index, option in enumerate(question.options if question else ())
+        ],
+        "facts": [_fact(name, field) for name, field in found.facts.items()],
+        "option facts": [_fact(name, field) for name, field in found.option_facts.items()],
+        "earlier": [", ".join(found.earlier)],
+    }
+    for title, lines in rows.items():
+        for number, line in enumerate(filter(None, lines)):
+            yield f"{'' if number else title:<14}{line}"
+
+
+def _read(fields: Mapping[str, Field]) -> dict[str, Field]:
+    return {
+        shown(key, "its text"): field
+        for key, field in fields.items()
+        if field.kind != "ignored" and key != WHOLE
+    }
+
+
+def _threshold(least: float) -> str:
+    return "on every new situation" if least > 1 else f"below a probability of {least:.2f}"
+
+
+def _fact(name: str, field: Field) -> str:
+    values = {
+        "quantity": f"from {field.low:g} to {field.high:g}",
+        "name": f"one of {len(field.names)} names",
+    }
+    return f"{name}: {values.get(field.kind, 'text')}{', required' * field.required}"

@@ -1,0 +1,188 @@
+"""Putting a model in place, and going back, so that a power cut at any moment leaves a whole one.
+
+The folder is an ordinary bundle. Its files are named by their hashes, so those of several models
+lie side by side, and renaming one manifest is the switch. Earlier manifests are `earlier-N.json`.
+"""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from edge_decide import packs
+from edge_decide.bundle import (
+    INSTALLED_MARK,
+    MANIFEST_NAME,
+    Bundle,
+    read_bundle,
+    read_manifest,
+)
+from edge_decide.errors import ModelError, quoted
+from edge_decide.files import locked, make_public_folder, replacing, sha256_of, sync_folder
+from edge_decide.loading import ModelPath, export, find_bundle, start
+
+KEPT_EARLIER = 3
+
+Veto = Callable[[Path], None]
+"""Gets the manifest of a model that has passed its own checks, and raises to stop the switch."""
+
+_EARLIER = re.compile(r"earlier-([0-9]+)\.json")
+_PARTIAL = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+_HASHED = re.compile(r".+-([0-9a-f]{8})\.\w+")
+
+
+def install(source: ModelPath, folder: Path, veto: Veto) -> Bundle:
+    """`source` is a pack, or anything else that `--model` takes."""
+    with _changing(folder):
+        is_first = not folder.exists()
+        if not (is_first or _is_for_models(folder)):
+            raise ModelError("cannot_write", f"{folder} holds other files. Choose another folder")
+        # Beside the folder may be another file system, or a read-only one.
+        with _staging(
+            folder.with_name(f".{folder.name}.staging") if is_first else folder / ".staging"
+        ) as staging:
+            bundle = _stage(source, staging)
+            veto(staging / MANIFEST_NAME)
+            if is_first:
+                _write(staging / INSTALLED_MARK, b"")
+                staging.rename(folder)
+                sync_folder(folder.parent)
+            else:
+                _move_in(bundle, staging, folder)
+        _tidy(folder)
+    return bundle
+
+
+def roll_back(folder: Path, veto: Veto) -> Bundle:
+    """It writes no data, so it works on a full disk. The model that it replaces is deleted."""
+    if not folder.is_dir():
+        raise ModelError("no_model", f"no model is installed at {folder}. Check the folder")
+    with _changing(folder):
+        if not (manifests := earlier(folder)):
+            raise ModelError("no_model", f"{folder} has no earlier model. Install the one you want")
+        bundle = read_bundle(folder, manifests[0].name)
+        start(bundle)
+        veto(manifests[0])
+        manifests[0].replace(folder / MANIFEST_NAME)
+        sync_folder(folder)
+        _tidy(folder)
+    return bundle
+
+
+def earlier(folder: Path) -> list[Path]:
+    """Their manifests, newest first."""
+    manifests = _numbered(folder)
+    # An install that was cut short may have noted the present model already.
+    with suppress(FileNotFoundError):
+        if manifests and manifests[0].read_bytes() == (folder / MANIFEST_NAME).read_bytes():
+            return manifests[1:]
+    return manifests
+
+
+def _stage(source: ModelPath, staging: Path) -> Bundle:
+    if source is not None and packs.is_pack(Path(source)):
+        bundle = packs.unpack(Path(source), staging)
+        start(bundle)
+    else:
+        export(find_bundle(source, None), staging)
+        bundle = read_manifest(staging)
+    for path in staging.iterdir():
+        path.chmod(0o644)
+    return bundle
+
+
+def _move_in(bundle: Bundle, staging: Path, folder: Path) -> None:
+    kept = {file.name: file for each in _readable(folder) for file in each.manifest.files}
+    for file in bundle.manifest.files:
+        if kept.get(file.name, file) != file or _EARLIER.fullmatch(file.name):
+            raise ModelError(
+                "bundle_mismatch",
+                f"another model in {folder} has a different file named {quoted(file.name)}. "
+                "Install to a new folder",
+            )
+    _write(folder / INSTALLED_MARK, b"")
+    for file in bundle.manifest.files:
+        (staging / file.name).replace(folder / file.name)  # which also mends a damaged one
+    sync_folder(folder)
+    with suppress(ModelError):  # a damaged model is none to go back to
+        present = read_manifest(folder)
+        if (present.id, present.manifest.files) != (bundle.id, bundle.manifest.files):
+            number = max(map(_number, earlier(folder)), default=0) + 1
+            _write(folder / f"earlier-{number}.json", (folder / MANIFEST_NAME).read_bytes())
+    (staging / MANIFEST_NAME).replace(folder / MANIFEST_NAME)
+    sync_folder(folder)
+
+
+def _tidy(folder: Path) -> None:
+    kept = earlier(folder)[:KEPT_EARLIER]
+    for manifest in _numbered(folder):
+        if manifest not in kept:
+            manifest.unlink()
+    sync_folder(folder)
+    bundles = _readable(folder)
+    if len(bundles) > len(kept):  # else it is not known which files are in use
+        in_use = {file.name for each in bundles for file in each.manifest.files}
+        for path in folder.iterdir():
+            if path.name not in in_use and _is_ours(path):
+                path.unlink()
+
+
+def _is_ours(path: Path) -> bool:
+    """Users keep files of their own beside a bundle, and one such as log-20240131.json stays."""
+    if found := _HASHED.fullmatch(path.name):
+        return path.is_file() and sha256_of(path).startswith(found[1])
+    return bool(_PARTIAL.fullmatch(path.name))
+
+
+def _readable(folder: Path) -> list[Bundle]:
+    bundles = []
+    for name in (MANIFEST_NAME, *(path.name for path in earlier(folder))):
+        with suppress(ModelError):
+            bundles.append(read_manifest(folder, name))
+    return bundles
+
+
+def _is_for_models(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()} - {".staging", "lost+found"}
+    return not names or INSTALLED_MARK in names or bool(_readable(folder))
+
+
+def _numbered(folder: Path) -> list[Path]:
+    manifests = (path for path in folder.iterdir() if _EARLIER.fullmatch(path.name))
+    return sorted(manifests, key=_number, reverse=True)
+
+
+def _number(manifest: Path) -> int:
+    return int(manifest.stem.partition("-")[2])
+
+
+def _write(path: Path, data: bytes) -> None:
+    with replacing(path, 0o644) as file:
+        file.write(data)
+
+
+@contextmanager
+def _changing(folder: Path) -> Iterator[None]:
+    """One change at a time."""
+    try:
+        make_public_folder(folder.parent)
+        with locked(folder.parent):
+            yield
+    except OSError as error:
+        raise ModelError(
+            "cannot_write",
+            f"cannot change the model in {folder}: {error.strerror}. "
+            "It takes root, and a file system that is writable and has room",
+        ) from None
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    shutil.rmtree(path, ignore_errors=True)  # from an install that was cut short
+    path.mkdir()
+    try:
+        path.chmod(0o755)  # the service, which is another user, tries the model there
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,180 @@
+"""The journal's format: a folder of JSON Lines files, with one entry that stands alone on each."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, Literal, cast, get_args
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from edge_decide import jsonlines
+from edge_decide.decision import Decision
+from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
+from edge_decide.facts import nested
+from edge_decide.files import reading
+from edge_decide.request import Option, Request
+
+VERSION = 1
+LINE_BYTES = 4 * 1024 * 1024
+
+Source = Literal["rule", "operator", "model"]
+Series = Literal["answers", "decisions"]
+"""They are kept apart, so that a stream of decisions cannot push the few answers out."""
+
+_SEGMENT = re.compile(r"(answers|decisions)-([0-9]{8,18})\.jsonl(\.gz)?")
+_FIRST_KEY = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"journal"\s*:\s*[0-9]')
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """A decision, or with a source an answer that the machine reported."""
+
+    journal: int
+    """The version."""
+    time: str
+    link: str
+    request: dict[str, Any]
+    decision: Decision | None = None
+    source: Source | None = None
+    answer: str | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        if (self.source is None) != (self.answer is UNSET) or not (self.source or self.decision):
+            raise ValueError("it is neither a decision nor an answer")
+
+
+class _Versioned(Struct):
+    journal: int
+
+
+@dataclass(frozen=True, order=True)
+class Segment:
+    """One file. Its number gives the order, because a board may have no clock."""
+
+    number: int
+    series: Series
+    path: Path
+
+    @classmethod
+    def new(cls, folder: Path, series: Series, number: int) -> "Segment":
+        return cls(number, series, folder / f"{series}-{number:08}.jsonl")
+
+
+def segments(folder: Path) -> list[Segment]:
+    """Oldest first."""
+    matches = filter(None, (_SEGMENT.fullmatch(path.name) for path in folder.iterdir()))
+    return sorted(Segment(int(m[2]), cast(Series, m[1]), folder / m[0]) for m in matches)
+
+
+def parse_source(text: object) -> Source:
+    if text not in get_args(Source):
+        advice = suggestion(str(text), get_args(Source))
+        raise RequestError("bad_request", f"{quoted(text)} is no source of an answer; {advice}")
+    return cast(Source, text)
+
+
+def line_of(
+    link: str,
+    request: Request,
+    decision: Decision | None,
+    source: Source | None = None,
+    answer: str | UnsetType | None = UNSET,
+) -> bytes:
+    now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    entry = Entry(VERSION, now, link, _fields_of(request), decision, source, answer)
+    return msgspec.json.encode(entry) + b"\n"
+
+
+def is_journal(path: Path) -> bool:
+    """A folder, or one of its files under any name."""
+    if path.is_dir() or _SEGMENT.fullmatch(path.name):
+        return True
+    if not path.is_file():  # a look into a pipe would use it up
+        return False
+    with reading(path) as file:
+        return bool(_FIRST_KEY.match(file.read(4096)))
+
+
+def read_entries(
+    path: Path, note: Callable[[str], None], series: Iterable[Series] = get_args(Series)
+) -> Iterator[tuple[str, Entry]]:
+    """Each with its place. Nobody can mend what a power cut has torn, so that is only counted."""
+    damaged: list[str] = []
+    files = _files(path, tuple(series))
+    for file_path in files:
+        if len(files) > 1 and not file_path.exists():
+            note(f"skipped {file_path}, which the service has just rotated out")
+            continue
+        with reading(file_path) as file:
+            for number, line in jsonlines.numbered_lines(file.readline, LINE_BYTES):
+                place = f"{file_path}, line {number}"
+                if entry := _decoded(line, place):
+                    yield place, entry
+                else:
+                    damaged.append(place)
+    if damaged:
+        note(f"skipped {counted(len(damaged), 'line')}, cut short or damaged (first: {damaged[0]})")
+
+
+def _files(path: Path, series: Sequence[Series]) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    try:
+        found = segments(path)
+    except OSError as error:
+        advice = "To read the service's journal, join the group edge-decide"
+        raise DataError("bad_data", f"cannot read {path}: {error.strerror}. {advice}") from None
+    if not found:
+        raise DataError(
+            "bad_data",
+            f"{path} is a folder with no journal in it. Name a file of rows, or the folder in "
+            "which a service has written files such as answers-00000001.jsonl",
+        )
+    # Where a file lies beside its gzipped copy, one of them is enough.
+    once = {(each.series, each.number): each.path for each in found if each.series in series}
+    return list(once.values())
+
+
+def _decoded(line: bytes, place: str) -> Entry | None:
+    line = line.removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(line, type=_Versioned).journal
+        if version == VERSION:
+            return msgspec.json.decode(line, type=Entry)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    raise DataError(
+        "bad_data",
+        f"{place} has journal format {version}, and this release reads {VERSION}. "
+        "Upgrade edge-decide",
+    )
+
+
+def _fields_of(request: Request) -> dict[str, Any]:
+    """What `parse_request` turns back into the same request."""
+    situation, question = request.situation, request.question
+    fields = {
+        "id": request.id,
+        "situation": situation.string or nested(situation.facts),
+        "type": question.type,
+        "instructions": question.instructions,
+        "options": question.options and [_option_fields(each) for each in question.options],
+        "min_confidence": request.min_confidence,
+        "stream": request.stream,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _option_fields(option: Option) -> str | dict[str, Any]:
+    if option.id == option.text and not (option.description or option.examples or option.facts):
+        return option.id
+    fields = {
+        "id": option.id,
+        "text": option.text,
+        "description": option.description,
+        "examples": option.examples,
+        "facts": option.facts and nested(option.facts),
+    }
+    return {name: value for name, value in fields.items() if value}
