@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from edge_decide import Decider
+from operating import three_models
 from support import run_json, write_head
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -47,3 +49,26 @@ def cross_bundle(head_file, tmp_path_factory):
 def socket_path():
     with tempfile.TemporaryDirectory() as folder:  # pytest's own paths are too long for a socket
         yield Path(folder, "socket")
+
+
+@pytest.fixture
+def short_path(socket_path):
+    """A folder that can hold a socket."""
+    return socket_path.parent
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    return three_models(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def tool():
+    """The path of a program that `.ci/run` installs. Only outside CI may it be missing."""
+
+    def find(name):
+        if not (path := shutil.which(name)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
+
+    return find

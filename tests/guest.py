@@ -108,6 +108,10 @@ class Guest(ExitStack):
         self._qemu.kill()
         self._qemu.wait()
 
+    def shut_down(self):
+        self.start("systemctl poweroff")
+        self._qemu.wait(300)
+
     def start(self, line):
         print(line, file=self._shell, flush=True)
 
@@ -151,7 +155,7 @@ def set_up(work, models):
         guest.sh("pgrep -u edge-decide", succeeds=False)
         guest.sh("edge-decide service install")
         assert guest.client("uart").hello().model == models.stock.id
-        guest.sh("mount -o remount,ro / || sync")
+        guest.shut_down()
 
 
 def operate(work, models):
@@ -228,7 +232,9 @@ def cut_power(work, models, cuts, rng):
         for _ in inspected["earlier"]:
             guest.sh("edge-decide model rollback")
     lost = [age for number, age in ages.items() if number not in kept]
-    print(f"{len(ages)} records, {len(lost)} lost, the oldest of those {max(lost, default=0):.2f} s")
+    print(
+        f"{len(ages)} records, {len(lost)} lost, the oldest of those {max(lost, default=0):.2f} s"
+    )
     assert max(kept.values()) == 1
     assert max(lost, default=0) < JournalConfig().flush_s
 

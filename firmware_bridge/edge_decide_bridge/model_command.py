@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edge_decide import installing, loading, packs
-from edge_decide.bundle import Bundle
+from edge_decide.bundle import INSTALLED_MODEL, Bundle
 from edge_decide.commands import shared
 from edge_decide.errors import EdgeDecideError, LinkError, ModelError
 from edge_decide.inspecting import in_words, inspect
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument(
             "--folder",
             type=Path,
-            default=loading.INSTALLED_MODEL,
+            default=INSTALLED_MODEL,
             metavar="DIR",
             help="where the model is kept, as for a link with its own (default: %(default)s)",
         )
@@ -119,7 +119,7 @@ def _switch(
     else:
         outcome = "No link of the running service takes its model from there"
     _report(arguments, f"{words}. {outcome}", bundle, folder=folder, links=links or [])
-    if os.environ.get("EDGE_DECIDE_MODEL") and arguments.folder == loading.INSTALLED_MODEL:
+    if os.environ.get("EDGE_DECIDE_MODEL") and arguments.folder == INSTALLED_MODEL:
         print("EDGE_DECIDE_MODEL is set here, and comes before this model", file=sys.stderr)
 
 

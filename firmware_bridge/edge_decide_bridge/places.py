@@ -1,4 +1,4 @@
-"""Where the installed service keeps its things. Its model's place is in `edge_decide.loading`."""
+"""Where the installed service keeps its things. Its model's place is in `edge_decide.bundle`."""
 
 from pathlib import Path
 

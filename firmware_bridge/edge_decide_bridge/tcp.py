@@ -3,6 +3,7 @@
 import errno
 import re
 import socket
+from ipaddress import ip_address
 from typing import Any
 
 from edge_decide.errors import LinkError, quoted
@@ -65,7 +66,11 @@ def parse_address(text: str) -> tuple[str | None, int]:
     return found["v6"] or found["host"], int(found["port"])
 
 
-def resolved(address: str, usual_host: str) -> tuple[socket.AddressFamily, Any]:
+def is_loopback(address: str) -> bool:
+    return ip_address(_resolved(address, LOOPBACK)[1][0]).is_loopback
+
+
+def _resolved(address: str, usual_host: str) -> tuple[socket.AddressFamily, Any]:
     host, port = parse_address(address)
     try:
         [(family, *_, place), *_] = socket.getaddrinfo(host or usual_host, port)
@@ -75,7 +80,7 @@ def resolved(address: str, usual_host: str) -> tuple[socket.AddressFamily, Any]:
 
 
 def listen(address: str, usual_host: str) -> socket.socket:
-    family, place = resolved(address, usual_host)
+    family, place = _resolved(address, usual_host)
     try:
         return socket.create_server(place, family=family, dualstack_ipv6=place[0] == "::")
     except (OSError, ValueError) as error:

@@ -73,14 +73,13 @@ def listening_host(allowed: _Networks) -> str:
 
 
 def _listen(address: str, allowed: _Networks) -> socket.socket:
-    host = listening_host(allowed)
-    if not (allowed or ip_address(tcp.resolved(address, host)[1][0]).is_loopback):
+    if not (allowed or tcp.is_loopback(address)):
         raise LinkError(
             "bad_setting",
             f"{address} would be open to the whole network, and the protocol has no password. "
             "List the peers with --allow, or with allow in the config",
         )
-    return tcp.listen(address, host)
+    return tcp.listen(address, listening_host(allowed))
 
 
 def _network(peer: str) -> IPv4Network | IPv6Network:

@@ -25,6 +25,7 @@ from edge_decide.manifest import (
 )
 
 MANIFEST_NAME = "manifest.json"
+INSTALLED_MODEL = Path("/var/lib/edge-decide/model")
 INSTALLED_MARK = ".installed"
 """In a folder that `model install` keeps, and that a running service follows."""
 _COPY_AGAIN = "Copy the whole bundle again from where it was made"

@@ -11,14 +11,12 @@ from msgspec import structs
 
 from edge_decide import heap, known_answers, packs, stock
 from edge_decide.assembly import assemble
-from edge_decide.bundle import Bundle, read_bundle, write_bundle
+from edge_decide.bundle import INSTALLED_MODEL, Bundle, read_bundle, write_bundle
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND, OnnxEncoder
 from edge_decide.errors import ModelError, quoted, suggestion
 from edge_decide.manifest import File
 from edge_decide.model import Model
 from edge_decide.tokenizer import Tokenizer
-
-INSTALLED_MODEL = Path("/var/lib/edge-decide/model")
 
 ModelPath = str | os.PathLike[str] | None
 Shared = WeakValueDictionary[tuple[File, int], Any]

@@ -1,10 +1,11 @@
 """The stock encoder, pinned by hash, and the models that need nothing more."""
 
+import os
 from pathlib import Path
 
 import platformdirs
 
-from edge_decide.bundle import Bundle, check_file
+from edge_decide.bundle import INSTALLED_MODEL, Bundle, check_file
 from edge_decide.calibration import Calibration
 from edge_decide.encoder import DEFAULT_BACKEND, FLOAT_BACKEND
 from edge_decide.files import sha256_of
@@ -43,10 +44,12 @@ _ENCODER_ANSWERS = KnownAnswers(
 
 
 def fetch(file: File) -> Path:
-    """A stock file from this user's cache, downloaded on its first use."""
+    """A stock file from this user's cache or this device's model, or else downloaded."""
     path = platformdirs.user_cache_path("edge-decide") / file.name
     if path.exists():
         check_file(path, file, "Delete it, and the next run downloads it again")
+    elif at_hand := [each for each in _beside_models(file) if os.access(each, os.R_OK)]:
+        check_file(path := at_hand[0], file, "Install that model again")
     else:
         from edge_decide.download import download  # loads TLS, which serving has no use for
 
@@ -84,3 +87,9 @@ def cross_bundle(head_file: Path, backend: str) -> Bundle:
     )
     paths = {file: head_file if file == weights else fetch(file) for file in manifest.files}
     return Bundle.of(manifest, paths)
+
+
+def _beside_models(file: File) -> list[Path]:
+    """A device with no network can train on the encoder that its model brought."""
+    folders = (os.environ.get("EDGE_DECIDE_MODEL"), INSTALLED_MODEL)
+    return [Path(folder, file.name) for folder in folders if folder]

@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from edge_decide import installing, loading
+from edge_decide import installing
+from edge_decide.bundle import INSTALLED_MODEL
 from edge_decide.errors import EdgeDecideError, LinkError, ModelError
 from edge_decide.files import make_public_folder, replacing
 from edge_decide_bridge import finding, places
@@ -16,7 +17,7 @@ from edge_decide_bridge.config import Config, blaming, parse_config
 from edge_decide_bridge.device import plan, unit
 from edge_decide_bridge.device.config_text import config_text
 from edge_decide_bridge.device.plan import Root
-from edge_decide_bridge.http.link import checked_token
+from edge_decide_bridge.http.link import check_exposure, checked_token
 
 _BOOTED = Path("/run/systemd/system")
 
@@ -66,8 +67,8 @@ def _install(arguments: argparse.Namespace) -> None:
         return
     if root.is_live and os.geteuid() != 0:
         raise EdgeDecideError("cannot_write", "this takes root. Use sudo, --root or --dry-run")
-    if root.is_live and config.http:
-        checked_token(config.http)
+    if config.http:  # an image's extras and token cannot be judged from here
+        (checked_token if root.is_live else check_exposure)(config.http)
     _provide_model(root, config, arguments.model)
     for path, text in files.items():
         make_public_folder((root / path).parent)
@@ -107,7 +108,7 @@ def _uninstall(arguments: argparse.Namespace) -> None:
         _call("systemctl", "daemon-reload")
     if not found:
         print("the service is not installed")
-    for path in (config, root / loading.INSTALLED_MODEL.parent):
+    for path in (config, root / INSTALLED_MODEL.parent):
         if path.exists() and path not in found:
             print(f"kept {path}")
 
@@ -143,7 +144,7 @@ def _check_ours(root: Root) -> None:
 
 def _provide_model(root: Root, config: Config, model: str | None) -> None:
     """The service itself may not download one."""
-    folder = root / loading.INSTALLED_MODEL
+    folder = root / INSTALLED_MODEL
     if model is None and (folder.exists() or {None, str(folder)}.isdisjoint(config.models)):
         return
     try:

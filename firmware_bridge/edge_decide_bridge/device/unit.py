@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
+from edge_decide.bundle import INSTALLED_MODEL
 from edge_decide.errors import LinkError, quoted
-from edge_decide.loading import INSTALLED_MODEL
 from edge_decide_bridge.places import CONFIG, NAME
 
 MARK = "# Written by `edge-decide service install`, which will write it again."

@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from multiprocessing import Pipe
 from pathlib import Path
 
@@ -34,6 +33,7 @@ _log = logging.getLogger(__name__)
 
 _PATIENCE_S = 120.0  # it yields the CPU to everything else
 _CHECK_EVERY_S = 10.0
+_MAKE = "Make one with `openssl rand -hex 32 > FILE`"
 _TOKEN = re.compile(rb"[!-~]{16,1024}")
 # It imports from where the service does, and not from the working folder.
 _PROGRAM = """import sys; sys.path = sys.argv[4:]
@@ -163,6 +163,15 @@ class HttpLink(Link):
             caller.close()
 
 
+def check_exposure(config: HttpConfig) -> None:
+    if config.token_file is None and not tcp.is_loopback(str(config.address)):
+        raise LinkError(
+            "bad_setting",
+            f"HTTP on {config.address} would be open to the network, so it needs a token. "
+            f"{_MAKE}, and name it with --token-file, or with token_file in the config",
+        )
+
+
 def checked_token(config: HttpConfig) -> bytes | None:
     """Raises unless HTTP can be served as configured, and safely."""
     try:
@@ -173,14 +182,8 @@ def checked_token(config: HttpConfig) -> bytes | None:
         raise EdgeDecideError(
             "missing_extra", 'HTTP needs its extra. In the checkout, run: pip install ".[http]"'
         )
-    make = "Make one with `openssl rand -hex 32 > FILE`"
+    check_exposure(config)
     if config.token_file is None:
-        if not ip_address(tcp.resolved(str(config.address), tcp.LOOPBACK)[1][0]).is_loopback:
-            raise LinkError(
-                "bad_setting",
-                f"HTTP on {config.address} would be open to the network, so it needs a token. "
-                f"{make}, and name it with --token-file, or with token_file in the config",
-            )
         return None
     try:
         with Path(config.token_file).open("rb") as file:
@@ -193,7 +196,7 @@ def checked_token(config: HttpConfig) -> bytes | None:
         ) from None
     if not _TOKEN.fullmatch(token):
         cause = "is not 16 to 1024 ASCII characters with no space"
-        raise LinkError("bad_setting", f"the token in {config.token_file} {cause}. {make}")
+        raise LinkError("bad_setting", f"the token in {config.token_file} {cause}. {_MAKE}")
     return token
 
 

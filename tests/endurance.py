@@ -1,0 +1,300 @@
+"""A real service under kills, model switches, a long mix of requests, and a flood.
+
+`make endurance` runs them at full length. The tests run the first three briefly.
+"""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from itertools import count, cycle, takewhile
+from multiprocessing import get_context
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from devices import framed
+from edge_decide import Decider, LinkError, RequestError
+from edge_decide_bridge import LinkMenu, SerialClient, SocketClient, TcpClient
+from operating import READINGS, call, command_json, connect, entries, http_port, three_models
+from support import BELT, JOBS, Terminal, cable, service
+
+FLUSH_S = 0.5
+INSTALLS = """
+import itertools, sys
+from edge_decide.commands.main import main
+first, second, *flags = sys.argv[1:]
+print(flush=True)
+for words in itertools.cycle([["install", first], ["install", second], ["rollback"]]):
+    if main(["model", *words, *flags]):
+        break
+"""
+WORDS = "belt oil pump valve motor hot cold loose worn leak noise fan gear door left right".split()  # noqa: SIM905
+
+
+def kills(models, folder, times, seed=0):
+    """Kill the service and an installer together, while answers are being recorded."""
+    rng, numbers, ages, tally = random.Random(seed), count(), {}, Counter()
+    config = folder / "config.toml"
+    config.write_text(f'version = 1\n[journal]\npath = "journal"\nflush_s = {FLUSH_S}')
+    place = ["--folder", folder / "model"]
+    serve = ["--config", config, "--model", folder / "model", "--socket", folder / "socket"]
+    installs = [models.text.pack, models.stock.pack, *place, "--socket", folder / "socket"]
+    command_json("model", "install", models.stock.pack, *place)
+
+    def record(acknowledged):
+        with SocketClient(folder / "socket") as client, suppress(LinkError):
+            for number in numbers:
+                client.record({"situation": str(number), "options": JOBS}, JOBS[0], "rule")
+                acknowledged[number] = time.monotonic()
+                time.sleep(0.002)
+
+    for _ in range(times):
+        with service(*serve) as process, SocketClient(folder / "socket") as client:
+            assert client.decide(BELT, JOBS).model in (models.stock.id, models.text.id)
+            recorder = threading.Thread(target=record, args=(acknowledged := {},))
+            recorder.start()
+            words = [sys.executable, "-c", INSTALLS, *installs]
+            with subprocess.Popen(words, stdout=subprocess.PIPE) as installer:
+                installer.stdout.readline()
+                time.sleep(rng.uniform(0.1, 2))
+                assert installer.poll() is None
+                killed_at = time.monotonic()
+                installer.kill()
+                process.kill()
+            recorder.join()
+        ages |= {number: killed_at - when for number, when in acknowledged.items()}
+        tally["kills"] += 1
+        tally["during an install"] += (folder / "model/.staging").exists()
+    kept = Counter(
+        int(entry.request["situation"]) for entry in entries(folder / "journal", "answers")
+    )
+    lost = [age for number, age in ages.items() if number not in kept]
+    assert set(kept.values()) == {1}
+    for _ in command_json("model", "inspect", folder / "model")["earlier"]:
+        command_json("model", "rollback", *place)
+    return {**tally, "records": len(ages), "lost": len(lost), "oldest lost s": max(lost, default=0)}
+
+
+def switches(models, folder, times):
+    """Every answer must be exactly what the model that it names would give."""
+    pair = [models.text, models.stock]
+    deciders = {each.id: Decider.load(each.bundle) for each in pair}
+    situations = [f"the {a} is {b}" for a in WORDS[:5] for b in WORDS[5:10]]
+    expected = {(id_, s): d.decide(s, JOBS) for id_, d in deciders.items() for s in situations}
+    place = ["--folder", folder / "model"]
+    command_json("model", "install", models.stock.pack, *place)
+    done = threading.Event()
+
+    def load(ask):
+        answered = Counter()
+        for situation in takewhile(lambda _: not done.is_set(), cycle(situations)):
+            model, *shares = ask(situation)
+            assert shares == [expected[model, situation].probabilities] * len(shares)
+            answered[model] += 1
+        return answered
+
+    def by_client(client):
+        return lambda text: ((d := client.decide(text, JOBS, timeout=60)).model, d.probabilities)
+
+    def by_http(text):
+        question = {"type": "choice", "criteria": dict.fromkeys(JOBS)}
+        body = {"state": text, "questions": dict.fromkeys("abc", question)}
+        reply = call(web, "/v1/systemone", body).json
+        return reply["model"], *(each["probabilities"] for each in reply["answers"].values())
+
+    with ExitStack() as stack:
+        host, port = stack.enter_context(cable())
+        links = ["--socket", folder / "socket", "--serial", port, "--http", 0]
+        process = stack.enter_context(service("--model", folder / "model", *links))
+        web = stack.enter_context(closing(connect(http_port(process))))
+        clients = [SerialClient(host), *(SocketClient(folder / "socket") for _ in range(2))]
+        asks = [by_http, *(by_client(stack.enter_context(client)) for client in clients)]
+        pool = stack.enter_context(ThreadPoolExecutor(len(asks)))
+        stack.callback(done.set)
+        loads = [pool.submit(load, ask) for ask in asks]
+        control = stack.enter_context(SocketClient(folder / "socket", 60))
+        for number in range(times):
+            change = ["rollback"] if number % 4 == 3 else ["install", pair[number % 2].pack]
+            command_json("model", *change, *place, "--socket", folder / "socket")
+            assert control.decide(BELT, JOBS).model == pair[number % 2].id
+            assert call(http_port(process), "/health").json["model"] == pair[number % 2].id
+        done.set()
+        answered = [each.result() for each in loads]
+        status = control.status()
+    assert not any(link.traffic.errors for link in status.links)
+    return {"switches": status.switches, "answers": dict(sum(answered, Counter()))}
+
+
+def soak(models, folder, requests, report=lambda _: None):
+    """The first tenth is the warm-up, which fills the caches."""
+    rng, fresh = random.Random(0), count()
+    config = folder / "config.toml"
+    bad_lines = [b"{oops", b"\xff", b'{"situation": 1}', b'{"tell": "x"}', b"[" * 999]
+    steady = LinkMenu(["stop", "bin 0"], facts=list(READINGS))
+
+    def new_options():
+        return [JOBS[0], f"{rng.choice(WORDS)} the {rng.choice(WORDS)} {next(fresh)}"]
+
+    def readings():
+        return READINGS | {"amps": rng.uniform(-1, 3)}
+
+    def bad_line():
+        raw.write(rng.choice(bad_lines) + b"\n")
+        raw.flush()
+        assert b"error" in raw.readline()
+
+    def bad_frame():
+        with suppress(RequestError):
+            line.ask(BELT, ["a", "a"])
+            raise AssertionError("it was answered")
+
+    def connect_and_vanish():
+        with socket.socket(socket.AF_UNIX) as rude:
+            rude.connect(str(folder / "socket"))
+            rude.sendall(b'{"situ')
+        for tcp_port, data in ((tcp, b">1 HEL"), (http_port(process), b"POST /v1/dec")):
+            with socket.create_connection(("127.0.0.1", tcp_port)) as rude:
+                rude.sendall(data)
+        with TcpClient(str(tcp), timeout=60) as client:
+            client.choose(steady, readings())
+
+    def system_one(options):
+        questions = {"q": {"type": "choice", "criteria": dict.fromkeys(options)}}
+        assert call(web, "/v1/systemone", {"state": BELT, "questions": questions}).status == 200
+
+    mix = {
+        lambda: local.decide(BELT, JOBS, stream=str(next(fresh))): 30,
+        lambda: local.decide(BELT, new_options()): 5,
+        lambda: local.decide(" ".join(rng.choices(WORDS, k=rng.randint(3, 20))), JOBS): 3,
+        lambda: local.tell(local.decide(BELT, JOBS), JOBS[0], "operator"): 3,
+        lambda: line.choose(steady, readings()): 25,
+        lambda: line.decide(readings(), new_options()): 6,
+        lambda: line.record(steady, readings(), 0, "rule"): 5,
+        lambda: system_one(JOBS): 3,
+        lambda: system_one(new_options()): 5,
+        lambda: call(web, "/v1/decide", rng.choice(bad_lines)): 2,
+        lambda: call(web, "/metrics"): 0.1,
+        bad_line: 9,
+        bad_frame: 3,
+        connect_and_vanish: 0.9,
+    }
+
+    def usage():
+        time.sleep(0.5)  # for the last connections to close
+        pids = [process.pid, *map(int, children_of(process.pid))]
+        descriptors = (each for pid in pids for each in Path(f"/proc/{pid}/fd").iterdir())
+        # Each series of the journal has at most one file open.
+        others = [each for each in descriptors if each.readlink().suffix != ".jsonl"]
+        return local.status().resident_bytes / 1e6, len(others)
+
+    with ExitStack() as stack:
+        host, port = stack.enter_context(cable())
+        own = f'model = "{models.facts.bundle}"'
+        config.write_text(
+            f'version = 1\n[[serial]]\nport = "{port}"\n{own}\n[[tcp]]\naddress = 0\n{own}\n'
+            '[journal]\npath = "journal"\nmax_mb = 20'
+        )
+        process = stack.enter_context(
+            service("--config", config, "--socket", folder / "socket", "--http", 0)
+        )
+        local = stack.enter_context(SocketClient(folder / "socket", 60))
+        line = stack.enter_context(SerialClient(host, timeout=60))
+        web = stack.enter_context(closing(connect(http_port(process))))
+        connection = stack.enter_context(socket.socket(socket.AF_UNIX))
+        connection.connect(str(folder / "socket"))
+        raw = stack.enter_context(connection.makefile("rwb"))
+        tcp = int(local.status().links[1].name.rpartition(":")[2])
+        for act in mix:
+            act()
+        samples = []
+        for _ in range(11):
+            for act in rng.choices(list(mix), list(mix.values()), k=requests // 10):
+                act()
+            samples.append(usage())
+            report(samples[-1])
+        journal = local.status().journal
+    megabytes, descriptors = zip(*samples, strict=True)
+    return {
+        "after warm-up MB": megabytes[0],
+        "most growth MB": max(megabytes) - megabytes[0],
+        "descriptors gained": max(descriptors) - descriptors[0],
+        "journal": msgspec.to_builtins(journal),
+    }
+
+
+def children_of(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return [child for task in tasks for child in (task / "children").read_text().split()]
+
+
+def flood(models, folder, seconds=30, connections=32):
+    """The round trip of a serial `facts` decision, every 10 ms, alone and beside HTTP."""
+
+    def round_trips(terminal):
+        times, end = [], time.monotonic() + seconds
+        for number in takewhile(lambda _: time.monotonic() < end, count()):
+            frame = framed(
+                b">%d DECIDE|10|217|%.3f|running at 40" % (number % 9999, random.random())
+            )
+            began = time.perf_counter()
+            os.write(terminal.end, frame)
+            reply = os.read(terminal.end, 4096)
+            times.append(1000 * (time.perf_counter() - began))
+            assert b"CHOICE" in reply or b"ABSTAIN" in reply
+            time.sleep(0.01)
+        shown = {"p50": 50, "p99": 99, "p99.9": 99.9, "max": 100}
+        return {name: round(float(np.percentile(times, at)), 2) for name, at in shown.items()}
+
+    with Terminal() as terminal, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        config = folder / "config.toml"
+        own = f'port = "{terminal.name}"\nmodel = "{models.facts.bundle}"'
+        config.write_text(f'version = 1\n[[serial]]\n{own}\n[journal]\npath = "journal"')
+        with service("--config", config, "--http", 0) as process:
+            for body in (b">1 HELLO", b">2 MENU|fact=alarm|fact=amps|fact=note"):
+                terminal.write(framed(body))
+                terminal.read_line()
+            alone = round_trips(terminal)
+            flooding = pool.submit(_flood, http_port(process), connections, seconds + 4)
+            time.sleep(3)
+            beside = round_trips(terminal)
+            return {"alone ms": alone, "flooded ms": beside, "HTTP replies": flooding.result()}
+
+
+def _flood(port, connections, seconds):
+    end = time.monotonic() + seconds
+
+    def hammer(seed):
+        rng, replies = random.Random(seed), Counter()
+        with closing(connect(port)) as connection:
+            while time.monotonic() < end:  # a refused request is sent again at once
+                body = {"situation": " ".join(rng.choices(WORDS, k=200)), "options": JOBS}
+                replies[call(connection, "/v1/decide", body).status] += 1
+        return replies
+
+    with ThreadPoolExecutor(connections) as pool:
+        return dict(sum(pool.map(hammer, range(connections)), Counter()))
+
+
+if __name__ == "__main__":
+    runs = {
+        "kills": lambda *place: kills(*place, 200),
+        "switches": lambda *place: switches(*place, 100),
+        "soak": lambda *place: soak(*place, 1_000_000, report=print),
+        "flood": flood,
+        "overload": lambda *place: flood(*place, connections=100),
+    }
+    with tempfile.TemporaryDirectory() as work:
+        carried = three_models(Path(work))
+        for name in sys.argv[1:] or runs:
+            Path(work, name).mkdir()
+            print(name, json.dumps(runs[name](carried, Path(work, name))), flush=True)

@@ -1,0 +1,224 @@
+"""Readiness, the watchdog, reloads, switches and status, in a real `serve` process."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from edge_decide import RequestError
+from edge_decide.schema import Field, Schema
+from edge_decide_bridge import LinkMenu, NamedMenu, SerialClient, SocketClient, fitting
+from operating import READINGS, command, command_json, until
+from support import BELT, JOBS, await_log, cable, run, service
+
+MENU = f"[menus.jobs]\noptions = {JOBS}\n"
+# `serve`, in which a file that appears breaks the encoder or blocks it.
+BREAKABLE = """
+import pathlib, sys, threading
+from edge_decide.commands.main import main
+from edge_decide.encoder import OnnxEncoder
+encode, fault = OnnxEncoder.encode, pathlib.Path(sys.argv[1])
+def faulty(self, tokens, token_type):
+    if len(tokens) > 50:
+        threading.Event().wait()
+    return encode(self, tokens, token_type) * (float("nan") if fault.exists() else 1)
+OnnxEncoder.encode = faulty
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+class Systemd(socket.socket):
+    """Its end of the notify socket."""
+
+    def __init__(self, address, watchdog_s=0):
+        super().__init__(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.bind(str(address).replace("@", "\0"))
+        self.settimeout(60)
+        told = {"NOTIFY_SOCKET": str(address), "WATCHDOG_USEC": str(int(watchdog_s * 1e6))}
+        self.env = os.environ | told
+
+    def hear(self):
+        return dict(line.split("=", 1) for line in self.recv(4096).decode().split("\n"))
+
+    def await_(self, key, part=""):
+        while part not in (message := self.hear()).get(key, "\0") or key not in message:
+            pass
+        return message
+
+
+def written(folder, text):
+    (folder / "config.toml").write_text(f'version = 1\nsocket = "{folder}/socket"\n{text}')
+    return folder / "config.toml"
+
+
+def test_it_is_ready_reloads_and_stops_as_systemd_expects(models, short_path):
+    with Systemd(f"@{short_path}") as systemd, cable() as (host, port):
+        line = f'[[serial]]\nport = "{port}"\n'
+        with (
+            service("--config", written(short_path, line), env=systemd.env) as process,
+            SerialClient(host) as client,
+        ):
+            assert systemd.hear() == {"READY": "1", "STATUS": f"model {models.stock.id}"}
+            before = client.hello()
+
+            written(short_path, f'model = "{models.text.pack}"\n{line}{MENU}')
+            process.send_signal(signal.SIGHUP)
+            assert systemd.hear().keys() == {"RELOADING", "MONOTONIC_USEC"}
+            assert systemd.hear() == {"READY": "1", "STATUS": f"model {models.text.id}"}
+            assert client.choose(NamedMenu("jobs", 4), BELT).best == 0
+            assert client._host._conversation.tag == before.conversation
+
+            for text, cause in [
+                (f"modle = 'x'\n{line}", "did you mean 'model'"),
+                (f"model = 'x'\n{line}", "no model at"),
+                (f"{line}baud = 9600", "Restart the service"),
+            ]:
+                written(short_path, text)
+                assert (
+                    cause in command("service", "reload", "--socket", short_path / "socket").stderr
+                )
+                assert systemd.await_("READY")["STATUS"] == f"model {models.text.id}"
+            assert client.choose(NamedMenu("jobs", 4), BELT).best == 0
+            assert "LAST REFUSED" in command("status", "--socket", short_path / "socket").stdout
+        assert (systemd.hear(), process.returncode) == ({"STOPPING": "1"}, 0)
+
+
+def test_it_is_never_ready_on_a_model_that_fails_its_known_answers(short_path):
+    (short_path / "fault").touch()
+    program = [sys.executable, "-c", BREAKABLE, short_path / "fault"]
+    with Systemd(short_path / "notify") as systemd:
+        with (
+            pytest.raises(AssertionError, match="fails a known answer"),
+            service("--tcp", 0, command=program, env=systemd.env),
+        ):
+            pass
+        systemd.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            systemd.hear()
+
+
+def test_the_watchdog_is_fed_only_while_decisions_can_be_made(short_path):
+    program = [sys.executable, "-c", BREAKABLE, short_path / "fault"]
+    with (
+        Systemd(short_path / "notify", watchdog_s=0.3) as systemd,
+        service("--socket", short_path / "s", command=program, env=systemd.env) as process,
+        socket.socket(socket.AF_UNIX) as connection,
+    ):
+        systemd.await_("WATCHDOG")
+        (short_path / "fault").touch()
+        systemd.await_("STATUS", "fails a known answer")
+        assert not any("WATCHDOG" in systemd.hear() for _ in range(3))
+        assert "CANNOT DECIDE" in command("status", "--socket", short_path / "s").stdout
+        (short_path / "fault").unlink()
+        systemd.await_("WATCHDOG")
+
+        connection.connect(str(short_path / "s"))
+        connection.sendall(b'{"situation": "%s", "options": ["a"]}\n' % (b"long " * 60))
+        systemd.await_("STATUS", "stuck")
+        assert not any("WATCHDOG" in systemd.hear() for _ in range(3))
+        process.kill()
+
+
+@pytest.fixture
+def installed(models, short_path):
+    def change(*words, socket=True):
+        reach = ["--socket", short_path / "socket"] * socket
+        return command("model", *words, "--folder", short_path / "model", *reach)
+
+    change("install", models.text.pack, socket=False)
+    return change
+
+
+def test_a_model_that_a_live_menu_cannot_feed_leaves_the_old_one(models, short_path, installed):
+    readings = LinkMenu(["stop", "bin 0"], facts=["alarm", "note"])
+    with (
+        cable() as (host, port),
+        service("--config", written(short_path, 'model = "model"'), "--serial", port),
+        SerialClient(host) as client,
+    ):
+        client.choose(readings, {"alarm": 217})
+        refused = installed("install", models.facts.pack).stderr
+        assert f"needs the facts ['amps'], which are not in a menu that {port} uses" in refused
+        assert command_json("model", "inspect", short_path / "model")["model"] == models.text.id
+
+        assert client.hello().model == models.text.id  # and that menu is gone
+        client.ask(BELT)
+        assert "would change what an index means" in installed("install", models.stock.pack).stderr
+        assert port in installed("install", models.facts.pack, "--force").stdout
+        assert client.decide(READINGS).model == models.facts.id
+        assert installed("rollback").returncode == 0
+        assert client.hello().model == models.text.id
+
+
+def test_a_service_that_the_install_could_not_reach_follows_it(models, short_path, installed):
+    config = written(short_path, f'model = "model"\n{MENU}')
+    with service("--config", config) as process, SocketClient(short_path / "socket") as client:
+        assert "the menu 'jobs'" in installed("install", models.facts.pack).stderr
+        installed("install", models.facts.pack, socket=False)
+        await_log(process, "nothing has changed: menu_mismatch")
+        assert client.decide(BELT).model == models.text.id
+        installed("install", models.stock.pack, socket=False)
+        until(lambda: client.decide(BELT, JOBS).model == models.stock.id)
+        assert (client.status().switches, client.status().refused_switches) == (1, 1)
+        elsewhere = models.text.bundle / "manifest.json"
+        with pytest.raises(RequestError, match="does not lie beside"):
+            client.order("check", folder=short_path / "model", manifest=elsewhere)
+
+
+def test_each_link_can_have_its_own_model_and_status_shows_them(models, short_path, installed):
+    shutil.copytree(models.facts.bundle, short_path / "arm")
+    with ExitStack() as stack:
+        (host1, port1), (host2, port2) = (stack.enter_context(cable()) for _ in range(2))
+        text = f'socket_model = "model"\n[[serial]]\nport = "{port1}"\nmodel = "arm"\n'
+        text += f'[[serial]]\nport = "{port2}"\n[[serial]]\nport = "/dev/a\\"b\\nc"\n{MENU}'
+        stack.enter_context(service("--config", written(short_path, text)))
+        clients = SocketClient(short_path / "socket"), SerialClient(host1), SerialClient(host2)
+        local, arm, _ = map(stack.enter_context, clients)
+
+        def serving():
+            return [client.decide(READINGS, ["stop"]).model for client in clients]
+
+        assert serving() == [models.text.id, models.facts.id, models.stock.id]
+        assert installed("install", models.facts.pack).returncode == 0
+        assert serving() == [models.facts.id, models.facts.id, models.stock.id]
+        for client in (local, arm):
+            with pytest.raises(RequestError):
+                client.decide(BELT, ["a", "a"])
+
+        shown = run("status", "--socket", short_path / "socket").stdout
+        assert f"serial {port1}, model {models.facts.id}\n  decisions    2\n" in shown
+        assert all(part in shown for part in ("1 duplicate_id", "p99", "DOWN", 'a"b\\nc'))
+        metrics = command("status", "--prometheus", "--socket", short_path / "socket").stdout
+    samples = {
+        (sample.name.removeprefix("edge_decide_"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(metrics)
+        for sample in family.samples
+    }
+    assert samples["decisions_total", port1] == samples["decision_seconds_count", port1] == 2
+    assert samples["errors_total", "duplicate_id", port1] == samples["model_switches_total",] == 1
+    assert samples["line_events_total", "frames", port2] >= 3
+    assert samples["link_up", '/dev/a"b\nc'] == 0
+
+
+def test_the_facts_that_a_menu_lacks():
+    def missing(required, facts, options=(), **menu):
+        fields = [{key: Field("quantity", True) for key in keys} for keys in (required, options)]
+        manifest = SimpleNamespace(schema=Schema(*fields), question=None)
+        return fitting.missing_facts(
+            LinkMenu(["a"], facts, **menu), SimpleNamespace(manifest=manifest)
+        )
+
+    people = {"list": "people", "members": ["x"]}
+    assert missing(["motor amps", "amps"], ["Motor_Amps"]) == ["amps"]
+    assert missing(["people.0.x", "people.0.y", "tanks.1"], [people, {"list": "tanks"}]) == [
+        "people.0.y"
+    ]
+    assert missing(["note", "note AFTER at"], []) == missing([""], ["a", "b"]) == []
+    assert missing(["a", "b"], []) == ["a", "b"]
+    assert missing([], [], ["", "kg", "m"], option_facts=["KG"]) == ["each option's m"]
