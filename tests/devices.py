@@ -20,9 +20,7 @@ class Device:
     def __init__(self, model, menus=None, has_journal=True, **settings):
         self.now, self.work_s, self.asked, self.records = 0.0, 0.0, [], []
         self.model, self._settings, self._id = model, LineSettings(**settings), 0
-        timed = SimpleNamespace(
-            id=model.id, manifest=model.manifest, step=self._step, decide=model.decide
-        )
+        timed = SimpleNamespace(id=model.id, manifest=model.manifest, step=self._step)
         menus = {
             name: each.completed(model.manifest.question) for name, each in (menus or {}).items()
         }

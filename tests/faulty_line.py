@@ -270,11 +270,8 @@ def serve(world, step, keep=None, **settings):
     """Run the device, and start it again when it is killed, until the world is over."""
     line = LineSettings(half_duplex=world.half_duplex, **settings)
     manifest = SimpleNamespace(question=None, schema=None, limits=TokenLimits())
-    model = SimpleNamespace(
-        id="hash", manifest=manifest, step=step, decide=lambda request: step(request, None)[0]
-    )
     menus = {name: LinkMenu(**menu).completed(None) for name, menu in NAMED.items()}
-    dispatcher = Dispatcher(model, menus, keep)
+    dispatcher = Dispatcher(SimpleNamespace(id="hash", manifest=manifest, step=step), menus, keep)
     clock = SimpleNamespace(
         monotonic=lambda: world.now / 1000, sleep=lambda seconds: world.pass_time(1000 * seconds)
     )

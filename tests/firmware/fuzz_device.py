@@ -21,7 +21,9 @@ def first_option(request, state):
 
 
 MODEL = SimpleNamespace(
-    id="m", manifest=SimpleNamespace(question=None, limits=TokenLimits()), step=first_option
+    id="m",
+    manifest=SimpleNamespace(question=None, schema=None, limits=TokenLimits()),
+    step=first_option,
 )
 MENUS = {"m": LinkMenu(["a", "b"], ["f", {"list": "l", "members": ["x"]}], option_facts=["o"])}
 

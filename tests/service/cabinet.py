@@ -58,4 +58,5 @@ with subprocess.Popen([COMMAND, "serve", *links], stderr=subprocess.PIPE, text=T
         assert "ok      service" in run("doctor")
     finally:
         service.terminate()
+        service.communicate()
 assert service.returncode == 0
