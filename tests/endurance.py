@@ -237,7 +237,7 @@ def children_of(pid):
     return [child for task in tasks for child in (task / "children").read_text().split()]
 
 
-def flood(models, folder, seconds=30, connections=32):
+def flood(models, folder, connections, seconds=30, callers_yield=False):
     """The round trip of a serial `facts` decision, every 10 ms, alone and beside HTTP."""
 
     def round_trips(terminal):
@@ -264,13 +264,18 @@ def flood(models, folder, seconds=30, connections=32):
                 terminal.write(framed(body))
                 terminal.read_line()
             alone = round_trips(terminal)
-            flooding = pool.submit(_flood, http_port(process), connections, seconds + 4)
+            flooding = pool.submit(
+                _flood, http_port(process), connections, seconds + 4, callers_yield
+            )
             time.sleep(3)
             beside = round_trips(terminal)
             return {"alone ms": alone, "flooded ms": beside, "HTTP replies": flooding.result()}
 
 
-def _flood(port, connections, seconds):
+def _flood(port, connections, seconds, callers_yield):
+    if callers_yield:  # as near as one machine comes to callers that are on another
+        os.nice(19)
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     end = time.monotonic() + seconds
 
     def hammer(seed):
@@ -290,8 +295,10 @@ if __name__ == "__main__":
         "kills": lambda *place: kills(*place, 200),
         "switches": lambda *place: switches(*place, 100),
         "soak": lambda *place: soak(*place, 1_000_000, report=print),
-        "flood": flood,
-        "overload": lambda *place: flood(*place, connections=100),
+        "flood-8": lambda *place: flood(*place, connections=8),
+        "flood-32": lambda *place: flood(*place, connections=32),
+        "flood-100": lambda *place: flood(*place, connections=100),
+        "flood-100-yielding": lambda *place: flood(*place, connections=100, callers_yield=True),
     }
     with tempfile.TemporaryDirectory() as work:
         carried = three_models(Path(work))

@@ -171,7 +171,7 @@ def operate(work, models):
         assert guest.sh("cat /sys/class/tty/ttyUSB0/device/latency_timer") == "1"
         fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8080/%s').read())"
         assert models.stock.id in guest.sh(f'python -c "{fetch % "health"}"')
-        assert "IDL" in guest.sh("ps -o cls= -u edge-decide")
+        assert guest.sh("ps -o ni= -u edge-decide").split() == ["0", "19"]
 
         socket_path = "/run/edge-decide/socket"
         assert guest.sh(f"stat -c '%a %G' {socket_path}") == "660 edge-decide"

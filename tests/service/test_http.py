@@ -214,11 +214,13 @@ def test_silent_peers_cannot_lock_others_out(web):
         assert peers[0].recv(1) == b""
 
 
-def test_beside_a_line_it_runs_at_idle_priority(web):
+def test_beside_a_line_it_has_the_lowest_priority_and_leaves_a_core_free(web):
     [child] = children_of(web.pid)
-    threads = [int(task.name) for task in Path(f"/proc/{child}/task").iterdir()]
-    assert {os.sched_getscheduler(thread) for thread in threads} == {os.SCHED_IDLE}
-    assert os.sched_getscheduler(web.pid) != os.SCHED_IDLE
+    cores = len(os.sched_getaffinity(web.pid))
+    for thread in (int(task.name) for task in Path(f"/proc/{child}/task").iterdir()):
+        assert os.getpriority(os.PRIO_PROCESS, thread) == 19
+        assert len(os.sched_getaffinity(thread)) == max(cores - 1, 1)
+    assert os.getpriority(os.PRIO_PROCESS, web.pid) == os.getpriority(os.PRIO_PROCESS, 0)
 
 
 def test_overload_gets_busy_and_its_process_is_kept_alive_and_no_longer(short_path):

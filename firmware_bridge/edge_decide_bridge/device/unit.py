@@ -79,8 +79,8 @@ SystemCallArchitectures=native
 SystemCallErrorNumber=EPERM
 SystemCallFilter=@system-service
 SystemCallFilter=~@privileged @resources
-# HTTP lowers its own priority.
-SystemCallFilter=sched_setscheduler
+# HTTP lowers its own priority, and leaves a core free.
+SystemCallFilter=setpriority sched_setaffinity
 
 [Install]
 WantedBy=multi-user.target

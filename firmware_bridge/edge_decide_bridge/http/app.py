@@ -3,7 +3,9 @@
 import asyncio
 import json
 import logging
+import time
 import uuid
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ from edge_decide_bridge.running.status import Status
 _log = logging.getLogger(__name__)
 
 _OWN_CONTRACT = ("/v1/decide", "/v1/tell", "/v1/record")
-_INVALID = 422
+_INVALID, _UNAVAILABLE = 422, 503
 _STATUS_CODES = {
     "authentication_error": 401,
     "forbidden": 403,
@@ -62,10 +64,27 @@ class _Lane:
         self.taken -= 1
 
 
+class _Brake:
+    """Callers that retry at once would otherwise keep the device busy with refusing them."""
+
+    _PERIOD_S, _PROMPT = 0.25, 8
+
+    def __init__(self) -> None:
+        self._recent: deque[float] = deque(maxlen=self._PROMPT)
+
+    async def apply(self) -> None:
+        now = time.monotonic()
+        if len(self._recent) == self._PROMPT and now - self._recent[0] < self._PERIOD_S:
+            await asyncio.sleep(self._PERIOD_S)
+        else:
+            self._recent.append(now)
+
+
 class Application:
     def __init__(self, brief: Brief, dispatcher: Dispatcher, status: Callable[[], Status]) -> None:
         self._brief, self._dispatcher, self._status = brief, dispatcher, status
         self._desk = JsonDesk(dispatcher, brief.name)
+        self._brake = _Brake()
         # Apart, so that a flooded service still reports on itself.
         self._lanes = {"POST": _Lane(brief.queueing.workers + WAITING), "GET": _Lane(16)}
         self._routes: dict[str, tuple[str, Callable[[bytes], Response]]] = {
@@ -87,6 +106,8 @@ class Application:
         except Exception:
             _log.exception("%s: a request failed", self._brief.name)
             response = self._refuse(EdgeDecideError("internal", "the service failed"), path)
+        if response.status_code == _UNAVAILABLE:
+            await self._brake.apply()
         response.headers["x-typesafe-request-id"] = uuid.uuid4().hex
         await response(scope, receive, send)
 

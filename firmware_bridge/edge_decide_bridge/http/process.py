@@ -25,6 +25,7 @@ from edge_decide_bridge.tally import Traffic
 _log = logging.getLogger(__name__)
 
 _PATIENCE_S = 30.0
+_LOWEST_PRIORITY = 19
 
 
 class _Process:
@@ -76,10 +77,16 @@ class _Process:
 
 
 def _yield_the_cpu() -> None:
-    """Any other thread that wakes displaces an idle one at once. New threads inherit that."""
+    """Linux keeps both settings for each thread, and new threads inherit them.
+
+    Priority alone is not enough, even SCHED_IDLE: while every core is busy, a thread that wakes
+    can wait a whole tick of 4 ms.
+    """
+    cores = sorted(os.sched_getaffinity(0))
     try:
         for thread in map(int, os.listdir("/proc/self/task")):  # noqa: PTH208
-            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
+            os.sched_setaffinity(thread, cores[1:] or cores)
     except OSError as error:
         _log.warning("HTTP cannot lower its priority, and may delay a line: %s", error.strerror)
 
