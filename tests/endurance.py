@@ -28,7 +28,6 @@ from edge_decide_bridge import LinkMenu, SerialClient, SocketClient, TcpClient
 from operating import READINGS, call, command_json, connect, entries, http_port, three_models
 from support import BELT, JOBS, Terminal, cable, service
 
-FLUSH_S = 0.5
 INSTALLS = """
 import itertools, sys
 from edge_decide.commands.main import main
@@ -41,11 +40,11 @@ for words in itertools.cycle([["install", first], ["install", second], ["rollbac
 WORDS = "belt oil pump valve motor hot cold loose worn leak noise fan gear door left right".split()  # noqa: SIM905
 
 
-def kills(models, folder, times, seed=0):
+def kills(models, folder, times, flush_s=0.5):
     """Kill the service and an installer together, while answers are being recorded."""
-    rng, numbers, ages, tally = random.Random(seed), count(), {}, Counter()
+    rng, numbers, ages, tally = random.Random(0), count(), {}, Counter()
     config = folder / "config.toml"
-    config.write_text(f'version = 1\n[journal]\npath = "journal"\nflush_s = {FLUSH_S}')
+    config.write_text(f'version = 1\n[journal]\npath = "journal"\nflush_s = {flush_s}')
     place = ["--folder", folder / "model"]
     serve = ["--config", config, "--model", folder / "model", "--socket", folder / "socket"]
     installs = [models.text.pack, models.stock.pack, *place, "--socket", folder / "socket"]
@@ -66,7 +65,7 @@ def kills(models, folder, times, seed=0):
             words = [sys.executable, "-c", INSTALLS, *installs]
             with subprocess.Popen(words, stdout=subprocess.PIPE) as installer:
                 installer.stdout.readline()
-                time.sleep(rng.uniform(0.1, 2))
+                time.sleep(rng.uniform(0.1, 2 + flush_s))
                 assert installer.poll() is None
                 killed_at = time.monotonic()
                 installer.kill()
@@ -80,6 +79,7 @@ def kills(models, folder, times, seed=0):
     )
     lost = [age for number, age in ages.items() if number not in kept]
     assert set(kept.values()) == {1}
+    assert max(lost, default=0) < flush_s
     for _ in command_json("model", "inspect", folder / "model")["earlier"]:
         command_json("model", "rollback", *place)
     return {**tally, "records": len(ages), "lost": len(lost), "oldest lost s": max(lost, default=0)}

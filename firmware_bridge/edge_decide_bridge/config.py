@@ -1,7 +1,7 @@
 """The service's config file: its links, models, journal and named menus."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -101,10 +101,22 @@ class Config:
         return [self.model if path is None else path for path in own]
 
     @property
-    def wiring(self) -> object:
+    def wiring(self) -> dict[str, object]:
         """All that a running service cannot change."""
-        links = [structs.replace(link, model=None) for link in self._links]
-        return self.socket, links, self.journal, self.queueing
+        links: dict[str, Sequence[Any]] = {
+            "[[tcp]]": self.tcp,
+            "[http]": [self.http],
+            "[[serial]]": self.serial,
+        }
+        return {
+            **{
+                key: [structs.replace(x, model=None) for x in each if x]
+                for key, each in links.items()
+            },
+            "socket": self.socket,
+            "[journal]": self.journal,
+            "workers or max_wait_ms": self.queueing,
+        }
 
     @property
     def _links(self) -> list[TcpConfig | HttpConfig | SerialConfig]:

@@ -90,6 +90,10 @@ class Dispatcher:
     def assign(self, by_link: Mapping[str, Assignment]) -> None:
         """Switch every link at once. A request under way ends on the model that it began with."""
         self._assignments = dict(by_link.items())
+        for link, assigned in by_link.items():
+            used, trained = self._station(link).used, assigned.model.manifest.question
+            if "" in used and used[""].answers != (trained and trained.answers):
+                del used[""]  # the switch was forced, so its host no longer counts on that order
 
     def decide(self, link: str, request: Request) -> Decision:
         return self.decide_all(link, self.assigned(link).model, [request])[0]
@@ -146,9 +150,6 @@ class Dispatcher:
         station = self._station(link)
         with self._defining:
             return [*station.used.copy().items(), *((None, menu) for menu in station.defined)]
-
-    def forget_trained_question(self, link: str) -> None:
-        self._station(link).used.pop("", None)
 
     def record(self, record: Record) -> None:
         with _guarded(record.link):

@@ -50,7 +50,9 @@ class Holder:
 
     def untold(self, name: str) -> Held:
         if name not in self._held:
-            advice = "Tell sooner, or record the situation with its answer"
+            advice = (
+                "Tell sooner and on the link that asked, or record the situation with its answer"
+            )
             raise RequestError("not_held", f"no decision {name[:40]!a} is held. {advice}")
         held = self._held[name][0]
         if held.told:

@@ -17,6 +17,11 @@ from edge_decide.values import checked_fields, checked_text
 from edge_decide_bridge.dispatcher import Dispatcher, Record
 from edge_decide_bridge.held import Held, Holder
 
+_NEEDED = {
+    "answer": "an option's id, or null if no option was right",
+    "source": "rule, operator or model",
+}
+
 
 class Kept(Struct, frozen=True):
     """The reply to tell and record."""
@@ -81,10 +86,10 @@ class JsonDesk:
     def _report(self, document: dict[str, object], verb: str) -> tuple[Source, Kept]:
         self._dispatcher.needed_journal()
         checked_fields(document, f"a {verb}", (verb, "answer", "source", "id"))
-        if "answer" not in document:
-            advice = "Give an option's id, or null if no option was right"
-            raise RequestError("bad_request", f'a {verb} needs "answer". {advice}')
-        return parse_source(document.get("source")), Kept(parse_id(document.get("id")), True)
+        for name, advice in _NEEDED.items():
+            if name not in document:
+                raise RequestError("bad_request", f'a {verb} needs "{name}". Give {advice}')
+        return parse_source(document["source"]), Kept(parse_id(document.get("id")), True)
 
 
 def _open_option(answer: object, answers: Sequence[str]) -> str | None:

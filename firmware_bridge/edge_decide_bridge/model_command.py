@@ -5,14 +5,18 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from edge_decide import installing, loading, packs
-from edge_decide.bundle import INSTALLED_MODEL, Bundle
+from edge_decide.bundle import INSTALLED_MODEL, Bundle, read_manifest
 from edge_decide.commands import shared
 from edge_decide.errors import EdgeDecideError, LinkError, ModelError
 from edge_decide.inspecting import in_words, inspect
-from edge_decide_bridge import finding
+from edge_decide_bridge import finding, places
+from edge_decide_bridge.config import read_config
+from edge_decide_bridge.running.roster import check_next_start
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +81,10 @@ def _install(arguments: argparse.Namespace) -> None:
 
 def _rollback(arguments: argparse.Namespace) -> None:
     """Go back to the model that was installed before this one."""
-    _switch(arguments, "rolled back to", installing.roll_back)
+    note = partial(print, file=sys.stderr)
+    _switch(
+        arguments, "rolled back to", lambda folder, veto: installing.roll_back(folder, veto, note)
+    )
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
@@ -101,13 +108,29 @@ def _switch(
             raise LinkError("no_service", f"no service runs at {service.name}. {advice}")
 
         def veto(manifest: Path) -> None:
-            if not arguments.force and finding.is_running(service):
-                service.order("check", folder=folder, manifest=manifest)
+            if finding.is_running(service):
+                links = service.order(
+                    "check", folder=folder, manifest=manifest, force=arguments.force
+                )
+                if arguments.socket and not links:
+                    cause = f"the service at {service.name} takes no model from {folder}"
+                    advice = "Give --folder the one that its status shows, or leave --socket out"
+                    raise ModelError("no_model", f"{cause}. {advice}")
+            elif os.access(places.CONFIG, os.R_OK):
+                check_next_start(read_config(places.CONFIG), folder, manifest)
 
-        bundle = change(folder, veto)
+        try:
+            bundle = change(folder, veto)
+        except KeyboardInterrupt:
+            with suppress(ModelError):
+                print(f"stopped. {folder} has model {read_manifest(folder).id}", file=sys.stderr)
+            raise
         words = f"{done} model {bundle.id} in {folder}"
         try:
             links = service.order("switch", folder=folder) if finding.is_running(service) else None
+        except KeyboardInterrupt:
+            print(words, file=sys.stderr)
+            raise
         except EdgeDecideError as error:
             advice = "See `edge-decide status`, and restart the service or roll back"
             cause = f"{words}, but the service has not confirmed a switch: {error}. {advice}"

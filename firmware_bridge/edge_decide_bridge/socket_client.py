@@ -50,10 +50,14 @@ class SocketClient(Client):
     def status(self, *, timeout: float | None = None) -> Status:
         return self._ask(jsonlines.encode_request({"service": "status"}), Status, timeout)
 
-    def order(self, order: str, *, timeout: float | None = None, **paths: Path) -> list[str]:
+    def order(self, order: str, *, force: bool = False, **paths: Path) -> list[str]:
         """Have it reload, check or switch. Gives the links that this concerns."""
-        fields = {"service": order, **{name: str(path) for name, path in paths.items()}}
-        return self._ask(jsonlines.encode_request(fields), Served, timeout).links
+        fields = {
+            "service": order,
+            "force": force,
+            **{name: str(path) for name, path in paths.items()},
+        }
+        return self._ask(jsonlines.encode_request(fields), Served, None).links
 
     def close(self) -> None:
         if self._socket:

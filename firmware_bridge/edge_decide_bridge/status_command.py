@@ -62,6 +62,7 @@ def _of_journal(journal: JournalStatus) -> Iterator[str]:
     )
     if journal.failure:
         yield f"JOURNAL STOPPED: {journal.failure}"
+        yield f"  {journal.waiting} entries wait for it, and a restart now would lose them"
 
 
 def _of_link(link: LinkStatus) -> dict[str, object]:

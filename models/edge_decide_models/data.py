@@ -10,7 +10,9 @@ from typing import TypeVar
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.lifting import folded
 from edge_decide.menu import Menu, complete
+from edge_decide.model import Model
 from edge_decide.request import Question, Request, Situation, parse_question, parse_situation
+from edge_decide.schema import keyed
 from edge_decide_models.records import Note, Record, Source, blaming, read_question, read_records
 
 _YES_NO = {"true": "yes", "1": "yes", "y": "yes", "false": "no", "0": "no", "n": "no"}
@@ -66,6 +68,21 @@ def read_rows(
             label = None if record.label is None else _answer_named(record.label, menu)
             rows.append(Row(record.place, parse_situation(record.situation), menu, label))
     return rows
+
+
+def within_limits(rows: Sequence[Row], model: Model, note: Note) -> list[Row]:
+    """For a journal. RECORD runs no model, so it can have taken what no model can read."""
+
+    def is_refused(row: Row) -> bool:
+        try:
+            keyed(row.situation.facts)
+            model.tokenize(row.request)
+        except RequestError:
+            return True
+        return False
+
+    kept = without(rows, is_refused, "a request that a model would refuse, as too long", note)
+    return kept or list(rows)  # with none left, the first one's own error says more
 
 
 def without(

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from edge_decide.commands import shared
 from edge_decide.errors import DataError, EdgeDecideError, quoted
+from edge_decide.journal import is_journal
 from edge_decide.lifting import folded
 from edge_decide.request import Situation
 from edge_decide.schema import WHOLE, Field, Schema, is_in_text, keyed
 from edge_decide_models import arguments as common
 from edge_decide_models import columns, presenting
 from edge_decide_models.arguments import note
-from edge_decide_models.data import Row, read_rows
+from edge_decide_models.data import Row, read_rows, within_limits
 from edge_decide_models.evaluation import evaluate, report
 
 
@@ -41,6 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
         return wishes.wants(name) and not unread
 
     rows = read_rows(source, note, model.manifest.question, wanted)
+    if is_journal(source.path):
+        rows = within_limits(rows, model, note)
     if wishes.use or wishes.ignore or (source.is_table and not schema):
         rows = _with_chosen_columns(rows, wishes, as_trained=schema is not None)
     if schema:

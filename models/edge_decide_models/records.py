@@ -122,7 +122,7 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         raise DataError(
             "bad_data",
             f"the journal {source.path} has no answer from a rule or an operator. "
-            "Have the machine report them with RECORD or TELL",
+            "Give its whole folder, and have the machine report them with RECORD or TELL",
         )
 
 

@@ -8,12 +8,16 @@ from typing import get_args
 
 from edge_decide.bundle import check_destination
 from edge_decide.commands import shared
+from edge_decide.encoder import DEFAULT_BACKEND
 from edge_decide.errors import counted, quoted
 from edge_decide.heads import HeadName
+from edge_decide.journal import is_journal
+from edge_decide.loading import start
+from edge_decide.stock import default_bundle
 from edge_decide_models import arguments as common
 from edge_decide_models.arguments import note
 from edge_decide_models.columns import Wishes
-from edge_decide_models.data import Row, read_rows
+from edge_decide_models.data import Row, read_rows, within_limits
 from edge_decide_models.presenting import in_words
 from edge_decide_models.survey import survey, table_of
 from edge_decide_models.training import Settings, train
@@ -51,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
     flags = (arguments.use, arguments.ignore, arguments.as_name, arguments.as_quantity)
     wishes = Wishes(*map(common.column_names, flags))
     rows = read_rows(common.source_from(arguments), note, wanted=wishes.wants)
+    if is_journal(arguments.data):
+        rows = within_limits(rows, start(default_bundle(DEFAULT_BACKEND)), note)
     labels = {row.label for row in rows} - {None}
     note(f"read {counted(len(rows), 'row')} with {counted(len(labels), 'label')}")
     found = survey(rows, arguments.head, wishes, note)

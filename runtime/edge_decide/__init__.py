@@ -1,7 +1,8 @@
 """Score the options that a machine has right now, or abstain."""
 
-from edge_decide.decider import Decider
-from edge_decide.decision import Decision
+import importlib
+from typing import TYPE_CHECKING
+
 from edge_decide.errors import DataError, EdgeDecideError, LinkError, ModelError, RequestError
 
 __all__ = [
@@ -13,3 +14,14 @@ __all__ = [
     "ModelError",
     "RequestError",
 ]
+
+if TYPE_CHECKING:
+    from edge_decide.decider import Decider
+    from edge_decide.decision import Decision
+else:
+
+    def __getattr__(name: str) -> type:
+        # They load NumPy, which takes a second on a Pi. The command must be able to catch Ctrl-C.
+        if name not in ("Decider", "Decision"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{name.lower()}"), name)

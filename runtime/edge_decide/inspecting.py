@@ -60,7 +60,9 @@ def in_words(found: Inspection) -> Iterator[str]:
         "model": [f"{found.model}, whose hashes and known answers are right"],
         "head": [f"{found.head}, on {found.base} ({', '.join(found.backends)})"],
         "size": [f"{found.bytes / 1e6:.1f} MB, in bundle format {found.format}"],
-        "made": [", ".join(f"{key} {value}" for key, value in found.made.items())],
+        "made": [
+            ", ".join(f"{key} {value}" for key, value in found.made.items() if value is not None)
+        ],
         "abstains": [_threshold(found.min_confidence)],
         "question": [f"{question.type} {question.instructions}".strip() if question else ""],
         "options": [

@@ -54,17 +54,25 @@ def install(source: ModelPath, folder: Path, veto: Veto) -> Bundle:
     return bundle
 
 
-def roll_back(folder: Path, veto: Veto) -> Bundle:
+def roll_back(folder: Path, veto: Veto, note: Callable[[str], None]) -> Bundle:
     """It writes no data, so it works on a full disk. The model that it replaces is deleted."""
     if not folder.is_dir():
         raise ModelError("no_model", f"no model is installed at {folder}. Check the folder")
     with _changing(folder):
-        if not (manifests := earlier(folder)):
+        manifests = earlier(folder)
+        for manifest in manifests:
+            try:
+                bundle = read_bundle(folder, manifest.name)
+                break
+            except ModelError as error:
+                note(f"passed over {manifest.name}: {error}")
+        else:
             raise ModelError("no_model", f"{folder} has no earlier model. Install the one you want")
-        bundle = read_bundle(folder, manifests[0].name)
         start(bundle)
-        veto(manifests[0])
-        manifests[0].replace(folder / MANIFEST_NAME)
+        veto(manifest)
+        manifest.replace(folder / MANIFEST_NAME)
+        for damaged in manifests[: manifests.index(manifest)]:
+            damaged.unlink()
         sync_folder(folder)
         _tidy(folder)
     return bundle
@@ -144,7 +152,8 @@ def _readable(folder: Path) -> list[Bundle]:
 
 
 def _is_for_models(folder: Path) -> bool:
-    names = {path.name for path in folder.iterdir()} - {".staging", "lost+found"}
+    names = {path.name for path in folder.iterdir() if not _PARTIAL.fullmatch(path.name)}
+    names -= {".staging", "lost+found"}
     return not names or INSTALLED_MARK in names or bool(_readable(folder))
 
 
@@ -170,11 +179,13 @@ def _changing(folder: Path) -> Iterator[None]:
         with locked(folder.parent):
             yield
     except OSError as error:
-        raise ModelError(
-            "cannot_write",
-            f"cannot change the model in {folder}: {error.strerror}. "
-            "It takes root, and a file system that is writable and has room",
-        ) from None
+        advice = (
+            "Use sudo"
+            if isinstance(error, PermissionError)
+            else "It needs a writable disk with room"
+        )
+        cause = f"cannot change the model in {folder}: {error.strerror}"
+        raise ModelError("cannot_write", f"{cause}. {advice}") from None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The journal's format: a folder of JSON Lines files, with one entry that stands alone on each."""
 
 import re
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -24,7 +25,8 @@ Source = Literal["rule", "operator", "model"]
 Series = Literal["answers", "decisions"]
 """They are kept apart, so that a stream of decisions cannot push the few answers out."""
 
-_SEGMENT = re.compile(r"(answers|decisions)-([0-9]{8,18})\.jsonl(\.gz)?")
+_SEGMENT = re.compile(r"(answers|decisions)-([0-9]{8,18})(.*)\.jsonl(\.gz)?")
+_AS_WRITTEN = re.compile(r"-[0-9a-f]{8}")
 _FIRST_KEY = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"journal"\s*:\s*[0-9]')
 
 
@@ -56,16 +58,21 @@ class Segment:
     number: int
     series: Series
     path: Path
+    is_renamed: bool = False
 
     @classmethod
     def new(cls, folder: Path, series: Series, number: int) -> "Segment":
-        return cls(number, series, folder / f"{series}-{number:08}.jsonl")
+        """No two share a name, so files from other days and devices can be put together."""
+        return cls(number, series, folder / f"{series}-{number:08}-{secrets.token_hex(4)}.jsonl")
 
 
 def segments(folder: Path) -> list[Segment]:
     """Oldest first."""
     matches = filter(None, (_SEGMENT.fullmatch(path.name) for path in folder.iterdir()))
-    return sorted(Segment(int(m[2]), cast(Series, m[1]), folder / m[0]) for m in matches)
+    return sorted(
+        Segment(int(m[2]), cast(Series, m[1]), folder / m[0], not _AS_WRITTEN.fullmatch(m[3]))
+        for m in matches
+    )
 
 
 def parse_source(text: object) -> Source:
@@ -102,7 +109,8 @@ def read_entries(
 ) -> Iterator[tuple[str, Entry]]:
     """Each with its place. Nobody can mend what a power cut has torn, so that is only counted."""
     damaged: list[str] = []
-    files = _files(path, tuple(series))
+    has_entries = False
+    files = _files(path, tuple(series), note)
     for file_path in files:
         if len(files) > 1 and not file_path.exists():
             note(f"skipped {file_path}, which the service has just rotated out")
@@ -111,14 +119,19 @@ def read_entries(
             for number, line in jsonlines.numbered_lines(file.readline, LINE_BYTES):
                 place = f"{file_path}, line {number}"
                 if entry := _decoded(line, place):
+                    has_entries = True
                     yield place, entry
                 else:
                     damaged.append(place)
+    if len(damaged) > len(files) and not has_entries:
+        advice = "Give the files as the service wrote them: JSON Lines in UTF-8, and not in a zip"
+        raise DataError("bad_data", f"no line of {path} is a journal's entry. {advice}")
     if damaged:
-        note(f"skipped {counted(len(damaged), 'line')}, cut short or damaged (first: {damaged[0]})")
+        what = f"{counted(len(damaged), 'line')}, cut short, damaged or not UTF-8"
+        note(f"skipped {what} (first: {damaged[0]})")
 
 
-def _files(path: Path, series: Sequence[Series]) -> list[Path]:
+def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) -> list[Path]:
     if not path.is_dir():
         return [path]
     try:
@@ -130,11 +143,16 @@ def _files(path: Path, series: Sequence[Series]) -> list[Path]:
         raise DataError(
             "bad_data",
             f"{path} is a folder with no journal in it. Name a file of rows, or the folder in "
-            "which a service has written files such as answers-00000001.jsonl",
+            "which a service has written files such as answers-00000001-5f3a9c20.jsonl",
         )
-    # Where a file lies beside its gzipped copy, one of them is enough.
-    once = {(each.series, each.number): each.path for each in found if each.series in series}
-    return list(once.values())
+    paths = {each.path for each in found}
+    if others := sorted(
+        each.name for each in path.iterdir() if each.is_file() and each not in paths
+    ):
+        note(f"not read, since they are not named like a journal's files: {quoted(others)}")
+    # A file may have grown since a gzipped copy of it was made.
+    wanted = (each.path for each in found if each.series in series)
+    return [path for path in wanted if path.with_suffix("") not in paths]
 
 
 def _decoded(line: bytes, place: str) -> Entry | None:

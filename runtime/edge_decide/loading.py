@@ -42,7 +42,8 @@ def find_bundle(path: ModelPath, backend: str | None) -> Bundle:
         raise ModelError(
             "no_model",
             f"there is no model at {os.fspath(path)!r} that this user can see. "
-            "Point --model or EDGE_DECIDE_MODEL at a bundle's folder, a pack or a head file",
+            "Name a bundle's folder, a pack or a head file: on the command line, in the "
+            "config or in EDGE_DECIDE_MODEL",
         )
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
         return on_backend(read_bundle(Path(path)), backend)

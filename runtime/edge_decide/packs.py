@@ -42,7 +42,9 @@ def write_pack(folder: Path, target: Path) -> None:
                 with (folder / name).open("rb") as source, pack.open(member, "w") as packed:
                     shutil.copyfileobj(source, packed, CHUNK_BYTES)
     except OSError as error:
-        advice = "Give --out a file's name, in a folder that this user can write to"
+        advice = (
+            "Give --out a file's name, in a folder that has room and that this user can write to"
+        )
         raise ModelError(
             "cannot_write", f"cannot write {target}: {error.strerror}. {advice}"
         ) from None
@@ -89,7 +91,7 @@ def _check(members: list[zipfile.ZipInfo], packed_bytes: int) -> None:
         raise ValueError(f"it has {len(members)} files, and the limit is {FILES}")
     for member in members:
         if not FILE_NAME.fullmatch(member.filename):
-            raise ValueError(f"{quoted(member.filename)} is a path, and a pack has no folders")
+            raise ValueError(f"{quoted(member.filename)} is a path or a stray file")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("it is not compressed with deflate")
         if member.header_offset < 0:

@@ -83,3 +83,8 @@ assert not {"torch", "transformers", "onnx", "ssl", "serial"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_ctrl_c_while_the_libraries_load_is_quiet(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")
+    assert run("decide", "a", "-o", "b", env={"PYTHONPATH": tmp_path}).returncode == 130

@@ -86,6 +86,9 @@ def test_jevcompat_passes_every_must_with_a_token_and_without(web, tmp_path):
         assert call(port, "/metrics", host="192.0.2.7:80", **bearer).status == 200
         assert call(port, "/metrics", host="other.example", **bearer).status == 403
         assert call(port, "/metrics", authorization="Bearer \xe9").status == 401
+        (tmp_path / "token").write_text(TOKEN.upper())
+        process.send_signal(signal.SIGHUP)
+        await_log(process, "and not the token. Restart")
     assert len(passed) == 33
 
 
@@ -202,6 +205,36 @@ def test_beyond_loopback_it_needs_a_good_token(tmp_path):
         ([0, "--token-file", tmp_path / "none"], "cannot read the token"),
     ]:
         assert cause in run("serve", "--http", *flags).stderr
+
+
+def test_a_probe_that_waits_for_the_start_gets_its_answer(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def probe():
+        with suppress(ConnectionRefusedError):
+            return call(port, "/metrics").status
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(until, probe)
+        with service("--http", port, "--journal", tmp_path) as process:
+            assert first.result() == 200
+            process.send_signal(signal.SIGSTOP)  # the journal is no part of a decision's path
+            try:
+                assert call(port, "/v1/decide", ASKED).status == 200
+            finally:
+                process.send_signal(signal.SIGCONT)
+    assert len(entries(tmp_path)) == 1
+
+
+def test_unfinished_uploads_take_no_place_in_the_queue(web):
+    with ExitStack() as stack:
+        for _ in range(100):
+            slow = stack.enter_context(socket.create_connection(("127.0.0.1", web.port)))
+            slow.sendall(
+                b"POST /v1/decide HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n"
+            )
+        assert call(web.port, "/v1/decide", ASKED).status == 200
 
 
 def test_silent_peers_cannot_lock_others_out(web):

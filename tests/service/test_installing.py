@@ -93,10 +93,19 @@ def test_a_damaged_model_is_mended_by_installing_or_left_by_rolling_back(models,
     for model in (models.text, models.stock):
         install(model.bundle, tmp_path)
     (tmp_path / "manifest.json").write_text("{")
-    assert installing.roll_back(tmp_path, lambda _: None).id == models.text.id
+    assert installing.roll_back(tmp_path, lambda _: None, print).id == models.text.id
     next(tmp_path.glob("encoder-*")).write_text("rot")
     install(models.text.bundle, tmp_path)
     assert history(tmp_path) == [models.text.id]
+
+
+def test_a_rollback_passes_over_a_damaged_model_and_says_so(models, tmp_path):
+    (tmp_path / "..installed.0123abcd.partial").touch()  # from a first install that was cut short
+    for model in (models.stock, models.facts, models.text):
+        install(model.bundle, tmp_path)
+    (tmp_path / read_bundle(models.facts.bundle).manifest.weights.name).write_text("rot")
+    assert "passed over earlier-2.json" in command("model", "rollback", "--folder", tmp_path).stderr
+    assert history(tmp_path) == [models.stock.id]
 
 
 def test_a_folder_of_other_files_is_not_taken_over(models, tmp_path):
@@ -146,7 +155,7 @@ def test_stopping_before_any_step_leaves_whole_models(models, tmp_path, monkeypa
                 patch.setattr(os, name, dying(getattr(os, name)))
             try:
                 if change == "rollback":
-                    installing.roll_back(folder, lambda _: None)
+                    installing.roll_back(folder, lambda _: None, print)
                 else:
                     install(None, folder)
                 break

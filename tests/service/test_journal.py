@@ -1,3 +1,4 @@
+import errno
 import gzip
 import json
 import math
@@ -8,6 +9,7 @@ import shutil
 import stat
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -220,6 +222,53 @@ def test_it_goes_on_when_someone_takes_its_files_away(tmp_path, clear):
     assert found == ["first", "second"]
 
 
+@pytest.mark.parametrize("in_place", [True, False])
+def test_it_goes_on_when_someone_edits_its_file(tmp_path, in_place):
+    with writer(tmp_path) as journal_writer:
+        journal_writer.append("answers", answer_line("a wrong label"))
+        until(lambda: journal_writer.status().written)
+        [path] = tmp_path.iterdir()
+        if not in_place:
+            path.unlink()
+        path.write_bytes(answer_line("mended"))
+        journal_writer.append("answers", answer_line("next"))
+    assert [entry.request["situation"] for entry in entries(tmp_path)] == ["mended", "next"]
+
+
+def test_a_line_that_came_during_a_slow_flush_has_that_wait_counted(tmp_path, monkeypatch):
+    now, syncs = [1.0], []
+    monkeypatch.setattr(journaling, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def slow_sync(_):
+        if not syncs:
+            journal_writer.append("answers", answer_line("second"))
+        syncs.append(now[0])
+        now[0] += 0.03  # each is within flush_s, and two are not
+
+    monkeypatch.setattr(os, "fdatasync", slow_sync)
+    with writer(tmp_path) as journal_writer:
+        journal_writer.append("answers", answer_line("first"))
+        until(lambda: len(syncs) == 2)
+    assert journal_writer.status().late_flushes == 1
+
+
+def test_retries_on_a_full_disk_leave_no_trail_of_files(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(os, "pwrite", full)
+    with writer(tmp_path, max_mb=1) as journal_writer:
+        journal_writer.append("answers", answer_line("x" * 65_000))
+        until(lambda: journal_writer.status().write_errors > 3)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_record_that_no_model_can_read_does_not_spoil_the_journal(tmp_path):
+    (tmp_path / "answers-00000001.jsonl").write_bytes(answer_line(BELT) + answer_line("a " * 9000))
+    assert command_json("eval", tmp_path)["rows"] == 1
+    assert "skipped 1 row" in command("train", tmp_path, "--out", tmp_path / "model").stderr
+
+
 def test_a_folder_that_cannot_be_made_yet_is_tried_again(tmp_path):
     (tmp_path / "disk").touch()
     with writer(tmp_path / "disk/journal") as journal_writer:
@@ -250,6 +299,21 @@ def test_it_is_read_as_people_carry_it(tmp_path):
     (tmp_path / "renamed.txt").write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"))
     for path in (tmp_path, *tmp_path.iterdir()):
         assert [row.label for row in read_rows(Source(path), print)] == [None, "A"]
+    (tmp_path / "answers-00000002.jsonl").write_bytes(data + answer_line("since the copy"))
+    assert len(read_rows(Source(tmp_path), print)) == 3
+
+
+def test_files_of_other_starts_and_renamed_ones_can_be_put_together(tmp_path):
+    (all_ := tmp_path / "all").mkdir()
+    for week in range(3):
+        with writer(tmp_path / "journal") as journal_writer:
+            journal_writer.append("answers", answer_line(f"week {week}"))
+        [path] = (tmp_path / "journal").iterdir()
+        path.replace(all_ / path.name.replace(".", " (2)." if week == 2 else "."))
+    (all_ / "monday.jsonl").touch()
+    notes = []
+    assert len(read_rows(Source(all_), notes.append)) == 3
+    assert "monday.jsonl" in notes[0]
 
 
 def test_what_cannot_be_learned_from_is_explained(tmp_path):
@@ -257,6 +321,7 @@ def test_what_cannot_be_learned_from_is_explained(tmp_path):
         read_rows(Source(tmp_path), print)
     for data, cause in [
         (answer_line(BELT, "model"), "no answer from a rule or an operator"),
+        (2 * answer_line(BELT).decode().encode("utf-16"), "in UTF-8"),
         (b'{"journal": 2}', "format 2.*Upgrade"),
     ]:
         (tmp_path / "answers-00000001.jsonl").write_bytes(data)

@@ -1,5 +1,6 @@
 """Readiness, the watchdog, reloads, switches and status, in a real `serve` process."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,8 +13,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edge_decide import RequestError
+from edge_decide.manifest import checksum
 from edge_decide.schema import Field, Schema
-from edge_decide_bridge import LinkMenu, NamedMenu, SerialClient, SocketClient, fitting
+from edge_decide_bridge import LinkMenu, NamedMenu, SerialClient, SocketClient, fitting, places
 from operating import READINGS, command, command_json, until
 from support import BELT, JOBS, await_log, cable, run, service
 
@@ -77,7 +79,7 @@ def test_it_is_ready_reloads_and_stops_as_systemd_expects(models, short_path):
             for text, cause in [
                 (f"modle = 'x'\n{line}", "did you mean 'model'"),
                 (f"model = 'x'\n{line}", "no model at"),
-                (f"{line}baud = 9600", "Restart the service"),
+                (f"{line}baud = 9600", "not [[serial]]. Restart the service"),
             ]:
                 written(short_path, text)
                 assert (
@@ -135,6 +137,27 @@ def installed(models, short_path):
     return change
 
 
+def write_twin(bundle, folder):
+    """Another model with the same options."""
+    twin = shutil.copytree(bundle, folder / "twin")
+    fields = json.loads((twin / "manifest.json").read_text())
+    del fields["sha256"]
+    fields["calibration"]["min_confidence"] = 0.5
+    (twin / "manifest.json").write_text(json.dumps(fields | {"sha256": checksum(fields)}))
+    return twin
+
+
+def test_nothing_installs_a_model_that_it_could_not_start_on(
+    models, short_path, installed, monkeypatch
+):
+    config = written(short_path, 'model = "model"\n[menus.bare]\ninstructions = "Pick."')
+    with service("--config", config):
+        assert "menu_mismatch" in installed("install", models.stock.pack, "--force").stderr
+    monkeypatch.setattr(places, "CONFIG", config)
+    assert "menu_mismatch" in installed("install", models.stock.pack, socket=False).stderr
+    assert command_json("model", "inspect", short_path / "model")["model"] == models.text.id
+
+
 def test_a_model_that_a_live_menu_cannot_feed_leaves_the_old_one(models, short_path, installed):
     readings = LinkMenu(["stop", "bin 0"], facts=["alarm", "note"])
     with (
@@ -149,6 +172,8 @@ def test_a_model_that_a_live_menu_cannot_feed_leaves_the_old_one(models, short_p
 
         assert client.hello().model == models.text.id  # and that menu is gone
         client.ask(BELT)
+        assert installed("install", write_twin(models.text.bundle, short_path)).returncode == 0
+        assert installed("rollback").returncode == 0
         assert "would change what an index means" in installed("install", models.stock.pack).stderr
         assert port in installed("install", models.facts.pack, "--force").stdout
         assert client.decide(READINGS).model == models.facts.id

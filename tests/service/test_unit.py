@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from edge_decide import Decider, LinkError
 from edge_decide_bridge import places
-from edge_decide_bridge.config import Config, SerialConfig, parse_config, read_config
+from edge_decide_bridge.config import Config, JournalConfig, SerialConfig, parse_config, read_config
 from edge_decide_bridge.device.config_text import config_text
 from operating import command
 
@@ -28,7 +28,7 @@ def test_the_unit_is_valid_and_hardened_also_with_awkward_paths(tool, tmp_path):
     python.symlink_to(sys.executable)
     root = tmp_path / "image"
     for flags in ([], ["--python", python, "--journal", "/data/my %h log", "--http", 8080]):
-        assert install(root, *flags).returncode == 0
+        assert "which is not in" in install(root, *flags).stderr  # the image has no Python
         analyze = [tool("systemd-analyze"), "verify", "--recursive-errors=yes", root / UNIT]
         verified = subprocess.run(analyze, capture_output=True, text=True)
         assert (verified.returncode, verified.stdout + verified.stderr) == (0, "")
@@ -76,6 +76,10 @@ def test_uninstall_undoes_it_and_keeps_what_is_the_users(tmp_path):
         (["--python", "/opt/$HOME/bin/python"], "cannot go into a unit"),
         (["--journal", "/data/photos"], "holds other files"),
         (["--socket", "/tmp/socket"], "a folder of its own"),
+        (["--socket", "/dev/shm/socket"], "a folder of its own"),
+        (["--journal", "/var/tmp"], "a folder of its own"),
+        (["--journal", "/var/lib/edge-decide"], "a folder of its own"),
+        (["--journal", "/var/lib/edge-decide/model"], "a folder of its own"),
         (["--serial", "ttyUSB0"], "under /dev"),
         (["--http", "0.0.0.0:8080"], "needs a token"),
         (["--model", "nowhere"], "needs a model"),
@@ -104,7 +108,14 @@ def test_the_written_config_is_off_as_it_stands_and_valid_with_every_line_switch
     assert parse_config(text.encode(), tmp_path) == Config(socket=str(places.SOCKET))
     whole = parse_config(re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE).encode(), tmp_path)
     assert (len(whole.models), whole.queueing) == (4, Config().queueing)
-    assert whole.journal == type(whole.journal)()
+    assert whole.journal == JournalConfig()
+
+
+def test_a_key_that_is_uncommented_belongs_to_the_table_in_use(tmp_path):
+    text = config_text(Config([SerialConfig(port="a")], journal=JournalConfig(path="/j")))
+    text = text.replace("#baud = 115200", "baud = 9600").replace("#max_mb = 256", "max_mb = 9")
+    config = parse_config(text.encode(), tmp_path)
+    assert (config.serial[0].baud, config.journal.max_mb) == (9600, 9)
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0*"), min_size=1))

@@ -1,7 +1,7 @@
 """The commented config that `service install` writes. No I/O."""
 
 import json
-from collections.abc import Iterator
+import re
 
 from msgspec import Struct, structs
 
@@ -28,6 +28,8 @@ socket = {socket}
 # Each link decides this many requests at once. One that would wait longer gets `busy`.
 #workers = 4
 #max_wait_ms = 1000
+
+# To use a table below, uncomment its [name] too. A link's table may also have its own `model`.
 """
 _SERIAL = """\
 # One table for each serial port. A name under /dev/serial/by-id survives a replug.
@@ -37,7 +39,6 @@ _SERIAL = """\
 #framing = "8N1"
 #encoding = "utf-8"
 #half_duplex = false  # true for two-wire RS-485
-#model = "/var/lib/edge-decide/arm"  # its own, from `model install --folder`
 """
 _TCP = """\
 # The serial protocol on TCP, for PLCs. It is open to this device alone, or to the peers allowed.
@@ -53,7 +54,7 @@ _HTTP = """\
 #hosts = ["cabinet.example"]  # more names under which it may be called
 """
 _JOURNAL = f"""\
-# The journal holds your machine's data, so it is off until this table is here.
+# The journal holds your machine's data, so it is off unless this table is uncommented.
 #[journal]
 #path = "{places.JOURNAL}"
 #max_mb = 256  # beyond this, the oldest entries go
@@ -72,21 +73,24 @@ def config_text(config: Config) -> str:
     sections = [
         _GENERAL.format(version=VERSION, socket=_value(config.socket or str(places.SOCKET)))
     ]
-    for example, head, tables in (
-        (_SERIAL, "[[serial]]", config.serial),
-        (_TCP, "[[tcp]]", config.tcp),
-        (_HTTP, "[http]", [config.http]),
-        (_JOURNAL, "[journal]", [config.journal]),
+    for example, tables in (
+        (_SERIAL, config.serial),
+        (_TCP, config.tcp),
+        (_HTTP, [config.http]),
+        (_JOURNAL, [config.journal]),
     ):
-        sections.append(example)
-        sections += ["\n".join([head, *_keys(table), ""]) for table in tables if table]
+        sections += [_filled_in(example, table) for table in tables if table] or [example]
     return "\n".join([*sections, _MENUS])
 
 
-def _keys(table: Struct) -> Iterator[str]:
-    for field in sorted(structs.fields(table), key=lambda field: not field.required):
+def _filled_in(example: str, table: Struct) -> str:
+    """In place, so that a key which is uncommented later belongs to this table."""
+    text = example.replace("\n#[", "\n[")
+    for field in structs.fields(table):
         if (value := getattr(table, field.name)) != field.default:
-            yield f"{field.name} = {_value(value)}"
+            before, *after = re.split(f"^#{field.name} = .*\n", text, flags=re.MULTILINE)
+            text = "".join([before, f"{field.name} = {_value(value)}\n", *after])
+    return text
 
 
 def _value(value: object) -> str:

@@ -59,8 +59,10 @@ def _findings(arguments: argparse.Namespace, system: System) -> Iterator[Finding
             if config.http and (os.geteuid() == 0 or not config.http.token_file):
                 checked_token(config.http)
             yield Finding("config", "ok", str(path))
-        except (EdgeDecideError, OSError) as error:
+        except EdgeDecideError as error:
             yield Finding("config", "failed", str(error), "Mend it, and restart the service")
+        except OSError as error:
+            yield Finding("config", "failed", f"{path}: {error.strerror}", "Check the path")
     for model in [arguments.model] if arguments.model else dict.fromkeys(config.models or [None]):
         yield _check_model(model, arguments.backend or config.backend)
     if path == places.CONFIG and plan.UNIT.exists():
@@ -102,9 +104,11 @@ def _check_service(arguments: argparse.Namespace) -> Iterator[Finding]:
     except EdgeDecideError as error:
         yield Finding("service", "failed", str(error), logs)
         return
-    faults = [status.fault, status.journal and status.journal.failure]
-    faults += [link.failure for link in status.links]
+    faults = [status.fault, *(link.failure for link in status.links)]
     failed = [Finding("service", "failed", fault, logs) for fault in faults if fault]
+    if status.journal and status.journal.failure:
+        remedy = "Make room on its disk. If its folder is gone, run `edge-decide service install`"
+        failed.append(Finding("journal", "failed", status.journal.failure, remedy))
     yield from failed or [Finding("service", "ok", f"it is running, as pid {status.pid}")]
 
 

@@ -3,11 +3,13 @@
 import importlib.util
 import os
 import site
+import stat
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge_decide import journal
+from edge_decide.bundle import INSTALLED_MODEL
 from edge_decide.errors import LinkError
 from edge_decide_bridge import places
 from edge_decide_bridge.config import Config
@@ -18,6 +20,8 @@ ENABLED = UNIT.parent / "multi-user.target.wants" / UNIT.name
 ACCOUNT = Path(f"/etc/sysusers.d/{places.NAME}.conf")
 FOLDERS = Path(f"/etc/tmpfiles.d/{places.NAME}.conf")
 
+_SYSTEM = ("bin", "boot", "dev", "etc", "lib", "proc", "sbin", "sys", "usr")
+_COMMON = ("/run/lock", "/run/user", "/var/cache", "/var/lock", "/var/log", "/var/run", "/var/tmp")
 _PACKAGES = ("edge_decide", "edge_decide_bridge", "edge_decide_models", "edge_decide_bench")
 
 
@@ -60,6 +64,14 @@ def planned_files(root: Root, config: Config, python: Path | None) -> dict[Path,
     }
 
 
+def missing_from(root: Root, config: Config, python: Path | None) -> list[Path]:
+    """What the service will need, and the image does not have yet."""
+    token = [config.http.token_file] if config.http else []
+    needed = [python or root.seen_from_inside(Path(sys.executable))]
+    needed += map(Path, filter(None, (*config.models, *token)))
+    return [path for path in needed if not os.path.lexists(root.path / path.relative_to("/"))]
+
+
 def _installation(root: Root) -> list[Path]:
     specs = filter(None, map(importlib.util.find_spec, _PACKAGES))
     sources = [Path(spec.origin).parent.parent for spec in specs if spec.origin]
@@ -76,13 +88,24 @@ def _own_folders(root: Root, config: Config) -> list[Path]:
     if socket.parent != places.SOCKET.parent:
         wanted[socket.parent] = "the socket"
     for folder, what in wanted.items():
-        if not folder.is_absolute() or len(folder.parts) < 3 or ".." in folder.parts:
+        is_vague = not folder.is_absolute() or ".." in folder.parts
+        if is_vague or _is_shared(root, folder, config):
             raise _bad(f"{what} cannot be in {folder}. Give the whole path of a folder of its own")
         if (root / folder).is_dir() and os.access(root / folder, os.R_OK):
             ours = {socket.name, *(each.path.name for each in journal.segments(root / folder))}
             if {path.name for path in (root / folder).iterdir()} - {*ours, "lost+found"}:
                 raise _bad(f"{folder} holds other files. Give {what} a folder of its own")
     return list(wanted)
+
+
+def _is_shared(root: Root, folder: Path, config: Config) -> bool:
+    """With the system or with everyone, or above something that the service must not change."""
+    guarded = [places.CONFIG, INSTALLED_MODEL, *map(Path, filter(None, config.models))]
+    if len(folder.parts) < 3 or folder.parts[1] in _SYSTEM or str(folder) in _COMMON:
+        return True
+    if any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded):
+        return True
+    return (root / folder).exists() and bool((root / folder).stat().st_mode & stat.S_ISVTX)
 
 
 def _bad(message: str) -> LinkError:

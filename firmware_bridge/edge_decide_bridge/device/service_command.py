@@ -60,6 +60,8 @@ def _install(arguments: argparse.Namespace) -> None:
     config, new_config = _config_from(arguments, root)
     files = plan.planned_files(root, config, arguments.python)
     _check_ours(root)
+    if config.http:
+        check_exposure(config.http)
     if new_config:
         files[places.CONFIG] = new_config
     if arguments.dry_run:
@@ -67,8 +69,8 @@ def _install(arguments: argparse.Namespace) -> None:
         return
     if root.is_live and os.geteuid() != 0:
         raise EdgeDecideError("cannot_write", "this takes root. Use sudo, --root or --dry-run")
-    if config.http:  # an image's extras and token cannot be judged from here
-        (checked_token if root.is_live else check_exposure)(config.http)
+    if root.is_live and config.http:
+        checked_token(config.http)
     _provide_model(root, config, arguments.model)
     for path, text in files.items():
         make_public_folder((root / path).parent)
@@ -80,6 +82,8 @@ def _install(arguments: argparse.Namespace) -> None:
     (root / plan.ENABLED).symlink_to(plan.UNIT)
     _make_user_and_folders(root)
     os.sync()  # the power may be cut as soon as this has ended
+    for path in plan.missing_from(root, config, arguments.python):
+        print(f"the service needs {path}, which is not in {root.path} yet", file=sys.stderr)
     if root.is_live and _BOOTED.is_dir():
         _call("systemctl", "daemon-reload")
         _call("systemctl", "restart", places.NAME)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from starlette.requests import Request
@@ -25,7 +26,6 @@ from edge_decide_bridge.http import guard, system_one
 from edge_decide_bridge.http.link import Brief
 from edge_decide_bridge.json_desk import JsonDesk
 from edge_decide_bridge.running import metrics
-from edge_decide_bridge.running.status import Status
 
 _log = logging.getLogger(__name__)
 
@@ -81,8 +81,9 @@ class _Brake:
 
 
 class Application:
-    def __init__(self, brief: Brief, dispatcher: Dispatcher, status: Callable[[], Status]) -> None:
-        self._brief, self._dispatcher, self._status = brief, dispatcher, status
+    def __init__(self, brief: Brief, dispatcher: Dispatcher, service: Callable[[str], Any]) -> None:
+        """`service` calls the main process."""
+        self._brief, self._dispatcher, self._service = brief, dispatcher, service
         self._desk = JsonDesk(dispatcher, brief.name)
         self._brake = _Brake()
         # Apart, so that a flooded service still reports on itself.
@@ -119,9 +120,9 @@ class Application:
         method, work = self._routes[path]
         if request.method.replace("HEAD", "GET") != method:
             raise RequestError("wrong_method", f"{path} takes only {method}")
+        body = await guard.read_body(request) if method == "POST" else b""
         lane = self._lanes[method]
         with lane:
-            body = await guard.read_body(request) if method == "POST" else b""
             return await asyncio.get_running_loop().run_in_executor(lane.threads, work, body)
 
     def _system_one(self, body: bytes) -> Response:
@@ -145,12 +146,14 @@ class Application:
         return _json(reply, _STATUS_CODES.get(reply.error.code, _INVALID))
 
     def _health(self, _: bytes) -> Response:
-        if self._status().fault:  # it takes no token, so it gives no detail
+        if self._service("fault"):  # it takes no token, so it gives no detail
             raise LinkError("unhealthy", "decisions cannot be made. See `edge-decide status`")
         return _json({"status": "ok", "model": self._desk.model.id})
 
     def _metrics(self, _: bytes) -> Response:
-        return Response(metrics.exposition(self._status()), media_type=metrics.CONTENT_TYPE)
+        return Response(
+            metrics.exposition(self._service("status")), media_type=metrics.CONTENT_TYPE
+        )
 
     def _refuse(self, error: EdgeDecideError, path: str) -> Response:
         self._dispatcher.refused(self._brief.name, error.code)

@@ -1,5 +1,6 @@
 """Calls between the service and its HTTP process, over a pair of sockets that only they hold."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -7,6 +8,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from edge_decide.errors import EdgeDecideError, LinkError
+
+_log = logging.getLogger(__name__)
 
 
 class Caller:
@@ -53,4 +56,7 @@ def answer_calls(connection: Connection, functions: Mapping[str, Callable[..., o
                 result = functions[name](*arguments)
             except EdgeDecideError as error:
                 result = error
+            except Exception as error:  # the calls after this one must still be answered
+                _log.exception("a call between the service and its HTTP process failed")
+                result = EdgeDecideError("internal", f"{name} failed: {error}")
             connection.send((number, result))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
@@ -18,20 +18,19 @@ from pathlib import Path
 
 from edge_decide.errors import EdgeDecideError, LinkError
 from edge_decide_bridge import tcp
-from edge_decide_bridge.config import Config, HttpConfig
+from edge_decide_bridge.config import Config, HttpConfig, JournalConfig
 from edge_decide_bridge.dispatcher import Dispatcher
 from edge_decide_bridge.gate import Queueing
 from edge_decide_bridge.http.channel import Caller, answer_calls
-from edge_decide_bridge.running.journaling import Append
 from edge_decide_bridge.running.roster import Loaded
-from edge_decide_bridge.running.status import Status
 from edge_decide_bridge.service import Link
 from edge_decide_bridge.stop import Stop
 from edge_decide_bridge.tally import Traffic
 
 _log = logging.getLogger(__name__)
 
-_PATIENCE_S = 120.0  # it yields the CPU to everything else
+_LOADING_S = 120.0  # it yields the CPU to everything else
+_ANSWERING_S = 20.0
 _CHECK_EVERY_S = 10.0
 _MAKE = "Make one with `openssl rand -hex 32 > FILE`"
 _TOKEN = re.compile(rb"[!-~]{16,1024}")
@@ -50,31 +49,28 @@ class Brief:
     token: bytes | None = field(repr=False)
     hosts: tuple[str, ...]
     queueing: Queueing
-    has_journal: bool
-    journals_decisions: bool
+    journal: JournalConfig | None
     yields_to_lines: bool
 
 
 class HttpLink(Link):
     kind = "http"
 
-    def __init__(self, config: Config, status: Callable[[], Status], append: Append | None) -> None:
+    def __init__(self, config: Config, offered: Mapping[str, Callable[..., object]]) -> None:
+        """`offered` is what the process may call in the service."""
         assert config.http
-        token = checked_token(config.http)
+        self.token = checked_token(config.http)
         self._listener = tcp.listen(str(config.http.address), tcp.LOOPBACK)
         self.name = f"http://{tcp.name_of(self._listener)}"
         self._brief = Brief(
             self.name,
-            token,
+            self.token,
             config.http.hosts,
             config.queueing,
-            has_journal=append is not None,
-            journals_decisions=bool(config.journal and config.journal.decisions),
+            journal=config.journal,
             yields_to_lines=bool(config.serial or config.tcp),
         )
-        self._offered: dict[str, Callable[..., object]] = {"status": status}
-        if append:
-            self._offered["append"] = append
+        self._offered = offered
         self._process: subprocess.Popen[bytes] | None = None
         self._caller: Caller | None = None
         self._loaded: Loaded | None = None
@@ -92,7 +88,7 @@ class HttpLink(Link):
                 self._start(loaded)
             elif loaded.model is not self._loaded.model and self._caller:
                 try:
-                    self._caller.call(_PATIENCE_S, "load", *_what_to_load(loaded))
+                    self._caller.call(_LOADING_S, "load", *_what_to_load(loaded))
                 except LinkError:
                     self._end(grace_s=0)  # it starts again, on this model
             self._loaded = loaded
@@ -119,9 +115,10 @@ class HttpLink(Link):
         self._listener.close()
 
     def _fault(self) -> str | None:
-        caller = self._caller
         try:
-            fault: str | None = caller.call(_PATIENCE_S, "fault") if caller else None
+            with self._changing:  # it is slow to answer while it loads a model
+                caller = self._caller
+                fault: str | None = caller.call(_ANSWERING_S, "fault") if caller else None
         except LinkError:
             return "it does not answer"
         return fault
@@ -135,7 +132,7 @@ class HttpLink(Link):
             try:
                 self._start(self._loaded)
             except (EdgeDecideError, OSError) as error:
-                _log.error("%s: %s", self.name, error)
+                _log.error("%s: %s. If its model has changed, reload the service", self.name, error)
                 self._end(grace_s=0)
             else:
                 self.failure = None
@@ -149,7 +146,7 @@ class HttpLink(Link):
             self._process = subprocess.Popen(words, stdin=subprocess.DEVNULL, pass_fds=passed)
         threading.Thread(target=answer_calls, args=(calls, self._offered), daemon=True).start()
         self._caller = Caller(orders)
-        self._caller.call(_PATIENCE_S, "start", self._brief, *_what_to_load(loaded))
+        self._caller.call(_LOADING_S, "start", self._brief, *_what_to_load(loaded))
 
     def _end(self, grace_s: float) -> None:
         process, caller, self._process, self._caller = self._process, self._caller, None, None

@@ -15,6 +15,7 @@ from edge_decide.model import Model
 from edge_decide_bridge.dispatcher import Assignment, Dispatcher
 from edge_decide_bridge.http.app import Application
 from edge_decide_bridge.http.channel import Caller, answer_calls
+from edge_decide_bridge.http.forwarding import Forwarder
 from edge_decide_bridge.http.link import Brief
 from edge_decide_bridge.http.server import Server
 from edge_decide_bridge.menus import LinkMenu
@@ -32,6 +33,7 @@ class _Process:
     def __init__(self, listener: socket.socket, service: Caller) -> None:
         self._listener, self._service = listener, service
         self._shared = loading.Shared()
+        self._forwarder: Forwarder | None = None
 
     def start(self, brief: Brief, bundle: Bundle, backend: str, threads: int) -> None:
         self._name, self._backend = brief.name, backend
@@ -39,11 +41,11 @@ class _Process:
         self._dispatcher = Dispatcher(model, queueing=brief.queueing)
         self._health = Health(self._dispatcher)
         self._assign(model)
-        if brief.has_journal:
-            append = partial(self._service.call, _PATIENCE_S, "append")
-            journaling.attach(self._dispatcher, append, with_decisions=brief.journals_decisions)
-        status = partial(self._service.call, _PATIENCE_S, "status")
-        server = Server(Application(brief, self._dispatcher, status))
+        call = partial(self._service.call, _PATIENCE_S)
+        if brief.journal:
+            self._forwarder = Forwarder(call)
+            journaling.attach(self._dispatcher, self._forwarder.append, brief.journal)
+        server = Server(Application(brief, self._dispatcher, call))
         signal.signal(signal.SIGTERM, lambda *_: server.stop())
         self._thread = threading.Thread(target=self._serve, args=(server,), daemon=True)
         self._thread.start()
@@ -70,6 +72,8 @@ class _Process:
     def _serve(self, server: Server) -> None:
         try:
             server.run([self._listener])
+            if self._forwarder:
+                self._forwarder.flush()
         except Exception:
             _log.exception("%s: failed", self._name)
         finally:

@@ -43,7 +43,7 @@ class JournalFiles:
         most = self._max_bytes // _FILES_AT_THE_CAP
         while lines:
             room = most - self._sizes[series][self._open[series][0]] if series in self._open else 0
-            if len(lines[0]) > room:
+            if len(lines[0]) > room != most:  # a file that is still empty takes any line
                 self._close(series)
                 room = most
             batch = [lines.popleft()]
@@ -64,12 +64,12 @@ class JournalFiles:
 
     def _survey(self) -> None:
         """Read the folder again, since users copy files away."""
-        found = journal.segments(self._folder)
+        found = [each for each in journal.segments(self._folder) if not each.is_renamed]
         sizes: dict[Series, dict[Path, int]] = {each: {} for each in get_args(Series)}
         for segment in found:
             sizes[segment.series][segment.path] = segment.path.stat().st_size
-        for series, (path, _) in list(self._open.items()):
-            if path not in sizes[series]:
+        for series in list(self._open):
+            if not self._is_in_place(series):
                 self._close(series)
         self._sizes, self.bytes = sizes, sum(sum(each.values()) for each in sizes.values())
         self._number = max([self._number, *(segment.number for segment in found)])
@@ -93,7 +93,13 @@ class JournalFiles:
         self.bytes += written
 
     def _is_in_place(self, series: Series) -> bool:
-        return series in self._open and self._open[series][0].exists()
+        """Not if it was moved, deleted, emptied, or replaced as an editor does."""
+        with suppress(KeyError, FileNotFoundError):
+            path, file = self._open[series]
+            found = path.stat()
+            is_same = os.path.samestat(found, os.fstat(file))
+            return is_same and found.st_size == self._sizes[series][path]
+        return False
 
     def _begin(self, series: Series) -> tuple[Path, int]:
         """Never an old file, whose last line a power cut may have torn."""

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import get_args
 
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 _BATCH_BYTES = 256 * 1024
 
 
-def attach(dispatcher: Dispatcher, append: Append, *, with_decisions: bool) -> None:
+def attach(dispatcher: Dispatcher, append: Append, config: JournalConfig) -> None:
     def keep(record: Record) -> None:
         # Written out whole, so that it can be trained on when that model is gone.
         menu = complete(record.request.question, record.trained)
@@ -46,7 +46,7 @@ def attach(dispatcher: Dispatcher, append: Append, *, with_decisions: bool) -> N
             append("decisions", journal.line_of(link, request, decision))
 
     dispatcher.journal = keep
-    dispatcher.witness = witness if with_decisions else None
+    dispatcher.witness = witness if config.decisions else None
 
 
 class JournalWriter:
@@ -56,6 +56,7 @@ class JournalWriter:
         self._longest_line = min(journal.LINE_BYTES, self._status.max_bytes // 4)
         self._queues: dict[Series, deque[bytes]] = {each: deque() for each in get_args(Series)}
         self._queued_bytes = dict.fromkeys(self._queues, 0)
+        self._waiting_since: float | None = None
         self._files: JournalFiles | None = None
         self._lock = threading.Lock()
         self._has_lines, self._hurry, self._closing = (threading.Event() for _ in range(3))
@@ -79,19 +80,30 @@ class JournalWriter:
                 raise refusal
             self._queues[series].append(line)
             self._queued_bytes[series] = queued
-        if not self._has_lines.is_set():
-            self._has_lines.set()
-        if queued > _BATCH_BYTES:
-            self._hurry.set()
+            self._waiting_since = self._waiting_since or time.monotonic()
+            if not self._has_lines.is_set():
+                self._has_lines.set()
+            if queued > _BATCH_BYTES:
+                self._hurry.set()
+
+    def append_decisions(self, lines: Iterable[bytes], dropped: int) -> None:
+        """From the HTTP process, with the number that it has had to drop."""
+        for line in lines:
+            with suppress(RequestError):
+                self.append("decisions", line)
+        with self._lock:
+            self._status.dropped += dropped
 
     def status(self) -> JournalStatus:
-        return structs.replace(self._status, bytes=self._files.bytes if self._files else 0)
+        files, waiting = self._files, sum(map(len, self._queues.values()))
+        return structs.replace(self._status, bytes=files.bytes if files else 0, waiting=waiting)
 
     def close(self, timeout_s: float = 10) -> None:
-        for event in (self._closing, self._hurry, self._has_lines):
-            event.set()
+        with self._lock:
+            for event in (self._closing, self._hurry, self._has_lines):
+                event.set()
         self.thread.join(timeout_s)
-        if lost := sum(map(len, self._queues.values())):
+        if lost := self.status().waiting:
             _log.error("the journal stopped with %d entries unwritten", lost)
 
     def _refusal(self, size: int, queued: int) -> RequestError | None:
@@ -108,11 +120,14 @@ class JournalWriter:
         is_last = False
         while not is_last:
             self._has_lines.wait()
-            began = time.monotonic()
-            self._hurry.wait(self._config.flush_s / 2)  # the other half is for the disk
-            self._has_lines.clear()
-            self._hurry.clear()
-            is_last = self._closing.is_set()
+            # A line may have waited through the last flush already. The other half is for the disk.
+            began = self._waiting_since or time.monotonic()
+            self._hurry.wait(began + self._config.flush_s / 2 - time.monotonic())
+            with self._lock:
+                self._waiting_since = None
+                self._has_lines.clear()
+                self._hurry.clear()
+                is_last = self._closing.is_set()
             try:
                 self._flush()
             except OSError as error:

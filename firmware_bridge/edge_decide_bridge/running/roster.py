@@ -3,13 +3,13 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edge_decide import heap, loading, stock
-from edge_decide.bundle import INSTALLED_MARK, MANIFEST_NAME, Bundle, read_bundle
+from edge_decide.bundle import INSTALLED_MARK, MANIFEST_NAME, Bundle, read_bundle, read_manifest
 from edge_decide.errors import EdgeDecideError, LinkError, ModelError, RequestError, quoted
 from edge_decide.model import Model
 from edge_decide_bridge import fitting
@@ -60,10 +60,12 @@ class Roster:
     def post(self, links: list[str], before_switch: Callable[[Mapping[str, Loaded]], None]) -> None:
         """Name the config's links, in its order. `before_switch` may raise to stop a switch."""
         self._links, self._before_switch = links, before_switch
+        # HTTP may be asked for the status as soon as its process is up.
+        self.by_link = self._by_link(self._config, self._at_start)
         self._commit(self._config, self._at_start, self._menus)
         self._at_start = {}
 
-    def check(self, folder: Path, manifest: Path) -> list[str]:
+    def check(self, folder: Path, manifest: Path, *, insist: bool) -> list[str]:
         """Try a model that is about to be installed. Gives the links that it would serve."""
         with self._lock:
             links = [name for name, each in self.by_link.items() if each.folder == folder]
@@ -75,7 +77,7 @@ class Roster:
                 new = self._start(old.path, loading.on_backend(bundle, config.backend), config)
                 loaded = {each.path: each for each in self.by_link.values()}
                 loaded |= {self.by_link[link].path: new for link in links}
-                self._consider(config, loaded, insist=False)
+                self._consider(config, loaded, insist)
             return links
 
     def switch(self, folder: Path, *, insist: bool) -> list[str]:
@@ -91,12 +93,6 @@ class Roster:
     def reload(self, read_config: Callable[[], Config]) -> None:
         with self._lock, self._counting_refusal():
             config = read_config()
-            if config.wiring != self._config.wiring:
-                raise LinkError(
-                    "bad_config",
-                    "a reload changes only models and menus, and more than these has changed in "
-                    "the config. Restart the service",
-                )
             loaded = self._load_all(config)
             self._commit(config, loaded, self._consider(config, loaded, insist=False))
 
@@ -127,6 +123,8 @@ class Roster:
     def _consider(
         self, config: Config, loaded: Mapping[str | None, Loaded], insist: bool
     ) -> dict[str | None, dict[str, LinkMenu]]:
+        if config is self._config:  # no insisting helps: it could not start again
+            _check_completable(config, [each.bundle for each in loaded.values()])
         menus = self._prepared(config, loaded)
         for link, path in zip(self._links, config.models, strict=True):
             old, new = self.by_link[link].model, loaded[path].model
@@ -136,7 +134,7 @@ class Roster:
                     raise ModelError(
                         "menu_mismatch",
                         f"model {new.id} does not suit the running service: {objection} {what}. "
-                        "Change the menu first, or install the model with --force",
+                        "Change that first, or add --force if the machine is changing too",
                     )
         return menus
 
@@ -177,17 +175,20 @@ class Roster:
         loaded: Mapping[str | None, Loaded],
         menus: Mapping[str | None, dict[str, LinkMenu]],
     ) -> None:
-        paths = dict(zip(self._links, config.models, strict=True))
-        by_link = {link: replace(loaded[path], path=path) for link, path in paths.items()}
+        by_link = self._by_link(config, loaded)
         self._before_switch(by_link)
-        self.dispatcher.assign({k: Assignment(loaded[p].model, menus[p]) for k, p in paths.items()})
+        self.dispatcher.assign(
+            {link: Assignment(each.model, menus[each.path]) for link, each in by_link.items()}
+        )
         changed = [k for k, each in self.by_link.items() if each.model is not by_link[k].model]
         for link in changed:
-            self.dispatcher.forget_trained_question(link)
             _log.info("%s: switched to model %s", link, by_link[link].model.id)
         self.switches += bool(changed)
         self.by_link, self._config, self.last_refusal = by_link, config, None
         heap.release_free_memory()
+
+    def _by_link(self, config: Config, loaded: Mapping[str | None, Loaded]) -> dict[str, Loaded]:
+        return {link: loaded[path] for link, path in zip(self._links, config.models, strict=True)}
 
     @contextmanager
     def _counting_refusal(self) -> Iterator[None]:
@@ -200,6 +201,22 @@ class Roster:
             self.refusals, self.last_refusal = self.refusals + 1, error.message
             _log.error("nothing has changed: %s: %s", error.code, error)
             raise error from None
+
+
+def check_next_start(config: Config, folder: Path, manifest: Path) -> None:
+    """For a model that is installed while the service is stopped."""
+    if {_folder(path) for path in config.models or [config.model]} == {folder}:
+        _check_completable(config, [read_manifest(manifest.parent, manifest.name)])
+
+
+def _check_completable(config: Config, bundles: Sequence[Bundle]) -> None:
+    bare = [name for name, menu in config.menus.items() if not menu.lists_its_options]
+    if bare and not any(bundle.manifest.question for bundle in bundles):
+        raise ModelError(
+            "menu_mismatch",
+            f"the config's menus {quoted(bare)} take their options from a trained question, and "
+            "this model has none. List their options in the config first",
+        )
 
 
 def _folder(path: str | None) -> Path:

@@ -34,6 +34,8 @@ class JournalStatus(Struct):
     max_bytes: int
     bytes: int = 0
     written: int = 0
+    waiting: int = 0
+    """Entries that it has taken, and that are not on the disk yet."""
     dropped: int = 0
     """Entries that it could not take."""
     write_errors: int = 0

@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
 
-from edge_decide.errors import EdgeDecideError, RequestError, quoted, suggestion
+from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
 from edge_decide.values import checked_fields, checked_text
 from edge_decide_bridge.config import Config
-from edge_decide_bridge.http.link import HttpLink
+from edge_decide_bridge.http.link import HttpLink, checked_token
 from edge_decide_bridge.running import journaling
 from edge_decide_bridge.running.health import Health
 from edge_decide_bridge.running.journaling import JournalWriter
@@ -63,7 +63,7 @@ class Supervisor:
             deadline.cancel()
 
     def obey(self, document: object) -> Status | Served:
-        fields = checked_fields(document, "an order", ("service", "folder", "manifest"))
+        fields = checked_fields(document, "an order", ("service", "folder", "manifest", "force"))
 
         def path(key: str) -> Path:
             if "\0" in (text := checked_text(fields.get(key), f'"{key}"')):
@@ -76,7 +76,8 @@ class Supervisor:
             case "reload":
                 return self._reload()
             case "check":
-                return Served(self._roster.check(path("folder"), path("manifest")))
+                insist = fields.get("force") is True
+                return Served(self._roster.check(path("folder"), path("manifest"), insist=insist))
             case "switch":  # whoever installed it has had it checked, or has insisted
                 return Served(self._roster.switch(path("folder"), insist=True))
         raise RequestError(
@@ -111,15 +112,16 @@ class Supervisor:
         if config.socket:
             links.append(opened.enter_context(closing(SocketLink(config.socket, self.obey))))
         links += [TcpLink(str(each.address), each.allow, each) for each in config.tcp]
+        offered: dict[str, Callable[..., object]] = {
+            "status": self.status,
+            "fault": lambda: self._fault,
+        }
         if config.journal:
-            self._journal = opened.enter_context(closing(JournalWriter(config.journal)))
-            decisions = config.journal.decisions
-            journaling.attach(
-                self._roster.dispatcher, self._journal.append, with_decisions=decisions
-            )
+            self._journal = journal = opened.enter_context(closing(JournalWriter(config.journal)))
+            journaling.attach(self._roster.dispatcher, journal.append, config.journal)
+            offered |= {"append": journal.append, "append_decisions": journal.append_decisions}
         if config.http:
-            append = self._journal.append if self._journal else None
-            self._http = opened.enter_context(closing(HttpLink(config, self.status, append)))
+            self._http = opened.enter_context(closing(HttpLink(config, offered)))
             links.append(self._http)
         names = [*(link.name for link in links), *(each.port for each in config.serial)]
         self._roster.post(names, self._before_switch)
@@ -159,11 +161,26 @@ class Supervisor:
     def _reload(self) -> Served:
         self._notifier.send(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
         try:
-            self._roster.reload(self._read_config)
+            self._roster.reload(self._config_to_reload)
         finally:
             self._notifier.send(READY=1, STATUS=self._models_in_words())
         _log.info("reloaded: %s", self._models_in_words())
         return Served(list(self._roster.by_link))
+
+    def _config_to_reload(self) -> Config:
+        config = self._read_config()
+        changed = [key for key, now in config.wiring.items() if now != self._config.wiring[key]]
+        if (
+            not changed
+            and self._http
+            and config.http
+            and checked_token(config.http) != self._http.token
+        ):
+            changed = ["the token"]
+        if changed:
+            cause = f"a reload changes only models and menus, and not {' or '.join(changed)}"
+            raise LinkError("bad_config", f"{cause}. Restart the service")
+        return config
 
     def _models_in_words(self) -> str:
         ids = dict.fromkeys(each.model.id for each in self._roster.by_link.values())

@@ -1,13 +1,12 @@
 """`edge-decide`: finds the command, and turns errors into one plain message."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from edge_decide import jsonlines
-from edge_decide.commands.shared import print_json
 from edge_decide.errors import EdgeDecideError
 
 
@@ -28,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             cause if isinstance(cause, EdgeDecideError) else EdgeDecideError("io_error", str(cause))
         )
         if "--json" in argv:
-            print_json(jsonlines.refusal(error))
+            print(json.dumps({"id": None, "error": vars(error)}))
         print(f"edge-decide: {error.code}: {error}", file=sys.stderr)
         return 1
     return 0

@@ -145,14 +145,14 @@ def read_weights(path: Path, base: str) -> dict[str, Floats]:
                     raise ModelError(
                         "bundle_mismatch",
                         f"{path} has no tensor {name} of shape {shape}. "
-                        f"Give an option head that was trained on {base}",
+                        f"Give a bundle's folder, or a published head for {base}",
                     )
             weights = {name: file.get_tensor(name).astype(np.float32) for name in SHAPES}
     except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
         raise ModelError(
             "bad_bundle",
             f"{path} is not a readable head file ({error}). "
-            "Give a bundle's folder, or a whole .safetensors file",
+            "Give a bundle's folder, a pack, or a whole .safetensors file",
         ) from None
     if not all(np.isfinite(tensor).all() for tensor in weights.values()):
         raise ModelError("bad_bundle", f"{path} holds NaN or infinite weights. Train it again")
