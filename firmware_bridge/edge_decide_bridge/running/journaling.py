@@ -69,8 +69,8 @@ class JournalWriter:
             ) from None
         except OSError as error:
             self._fail(error)
-        self.thread = threading.Thread(target=self._work, name="journal", daemon=True)
-        self.thread.start()
+        self._thread = threading.Thread(target=self._work, name="journal", daemon=True)
+        self._thread.start()
 
     def append(self, series: Series, line: bytes) -> None:
         with self._lock:
@@ -102,7 +102,7 @@ class JournalWriter:
         with self._lock:
             for event in (self._closing, self._hurry, self._has_lines):
                 event.set()
-        self.thread.join(timeout_s)
+        self._thread.join(timeout_s)
         if lost := self.status().waiting:
             _log.error("the journal stopped with %d entries unwritten", lost)
 
