@@ -216,7 +216,7 @@ def soak(models, folder, requests, report=lambda _: None):
         tcp = int(local.status().links[1].name.rpartition(":")[2])
         for act in mix:
             act()
-        samples = []
+        samples, at_start = [], usage()[0]
         for _ in range(11):
             for act in rng.choices(list(mix), list(mix.values()), k=requests // 10):
                 act()
@@ -225,6 +225,7 @@ def soak(models, folder, requests, report=lambda _: None):
         journal = local.status().journal
     megabytes, descriptors = zip(*samples, strict=True)
     return {
+        "at the start MB": at_start,
         "after warm-up MB": megabytes[0],
         "most growth MB": max(megabytes) - megabytes[0],
         "descriptors gained": max(descriptors) - descriptors[0],

@@ -1,8 +1,12 @@
 """Keeping resident memory near what is in use. glibc alone has these calls, and needs them."""
 
 import ctypes
+import os
+from contextlib import suppress
+from pathlib import Path
 
 _M_ARENA_MAX = -8
+_SLACK_BYTES = 1024 * 1024
 _libc = ctypes.CDLL(None)
 
 
@@ -15,3 +19,22 @@ def share_between_threads() -> None:
     """Otherwise every connection's thread keeps a heap as large as its largest request."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def resident_bytes(pid: int) -> int:
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
+class Trimmer:
+    """Caches that turn over leave free pages between their entries, which glibc holds on to."""
+
+    def __init__(self) -> None:
+        self._least = resident_bytes(os.getpid())
+
+    def trim_if_grown(self) -> None:
+        """Only then, because every thread that allocates waits for it."""
+        if resident_bytes(os.getpid()) > self._least + _SLACK_BYTES:
+            release_free_memory()
+            self._least = resident_bytes(os.getpid())

@@ -118,7 +118,7 @@ class HttpLink(Link):
         try:
             with self._changing:  # it is slow to answer while it loads a model
                 caller = self._caller
-                fault: str | None = caller.call(_ANSWERING_S, "fault") if caller else None
+                fault: str | None = caller.call(_ANSWERING_S, "look_after") if caller else None
         except LinkError:
             return "it does not answer"
         return fault

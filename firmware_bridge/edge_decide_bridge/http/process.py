@@ -32,7 +32,7 @@ _LOWEST_PRIORITY = 19
 class _Process:
     def __init__(self, listener: socket.socket, service: Caller) -> None:
         self._listener, self._service = listener, service
-        self._shared = loading.Shared()
+        self._shared, self._trimmer = loading.Shared(), heap.Trimmer()
         self._forwarder: Forwarder | None = None
 
     def start(self, brief: Brief, bundle: Bundle, backend: str, threads: int) -> None:
@@ -62,7 +62,9 @@ class _Process:
     def traffic(self) -> Traffic:
         return self._dispatcher.traffic(self._name)
 
-    def fault(self) -> str | None:
+    def look_after(self) -> str | None:
+        """Called every few seconds. Gives the reason, if decisions cannot be made."""
+        self._trimmer.trim_if_grown()
         return self._health.fault([(self._dispatcher.assigned(self._name).model, self._backend)])
 
     def _assign(self, model: Model) -> None:
@@ -101,6 +103,6 @@ def main(listener: int, orders: int, calls: int) -> None:
     logging.basicConfig(level=logging.INFO, format="edge-decide: %(message)s")
     heap.share_between_threads()
     process = _Process(socket.socket(fileno=listener), Caller(Connection(calls)))
-    offered = (process.start, process.load, process.traffic, process.fault)
+    offered = (process.start, process.load, process.traffic, process.look_after)
     answer_calls(Connection(orders), {function.__name__: function for function in offered})
     os._exit(0)

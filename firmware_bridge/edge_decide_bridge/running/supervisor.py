@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
 
+from edge_decide import heap
 from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
 from edge_decide.values import checked_fields, checked_text
 from edge_decide_bridge.config import Config
@@ -91,7 +92,7 @@ class Supervisor:
             self._version,
             os.getpid(),
             round(time.monotonic() - self._began, 1),
-            sum(map(_resident_bytes, processes)),
+            sum(map(heap.resident_bytes, processes)),
             self._fault,
             list(dict.fromkeys(map(_model_status, by_link.values()))),
             roster.switches,
@@ -134,7 +135,9 @@ class Supervisor:
 
     def _watch(self, threads: Sequence[threading.Thread]) -> None:
         health, watchdog_s = Health(self._roster.dispatcher), self._notifier.watchdog_s
+        trimmer = heap.Trimmer()
         while not self.stopping.wait(min(watchdog_s / 3 or math.inf, _CHECK_EVERY_S)):
+            trimmer.trim_if_grown()
             ended = [
                 f"{each.name}: its thread has ended" for each in threads if not each.is_alive()
             ]
@@ -221,9 +224,3 @@ def _state_of(links: Sequence[Link]) -> str:
 def _model_status(loaded: Loaded) -> ModelStatus:
     path = None if loaded.is_stock else str(loaded.folder)
     return ModelStatus(loaded.model.id, loaded.model.manifest.head, loaded.backend, path)
-
-
-def _resident_bytes(pid: int) -> int:
-    with suppress(OSError):
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return 0
