@@ -6,6 +6,7 @@
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -195,7 +196,10 @@ def soak(models, folder, requests, report=lambda _: None):
         descriptors = (each for pid in pids for each in Path(f"/proc/{pid}/fd").iterdir())
         # Each series of the journal has at most one file open.
         others = [each for each in descriptors if each.readlink().suffix != ".jsonl"]
-        return local.status().resident_bytes / 1e6, len(others)
+        # The kernel can drop the libraries' pages, which would hide growth in the total.
+        states = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        own = sum(map(int, re.findall(r"RssAnon:\s*(\d+)", states))) * 1024 / 1e6
+        return local.status().resident_bytes / 1e6, own, len(others)
 
     with ExitStack() as stack:
         host, port = stack.enter_context(cable())
@@ -223,11 +227,12 @@ def soak(models, folder, requests, report=lambda _: None):
             samples.append(usage())
             report(samples[-1])
         journal = local.status().journal
-    megabytes, descriptors = zip(*samples, strict=True)
+    megabytes, own, descriptors = zip(*samples, strict=True)
     return {
         "at the start MB": at_start,
         "after warm-up MB": megabytes[0],
         "most growth MB": max(megabytes) - megabytes[0],
+        "most anonymous growth MB": max(own) - own[0],
         "descriptors gained": max(descriptors) - descriptors[0],
         "journal": msgspec.to_builtins(journal),
     }
