@@ -90,5 +90,5 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.core
-	$(BIN)/pip install -q -e '.[http,build]' -r requirements-dev.txt
+	$(BIN)/pip install -q -e '.[http,build,doom]' -r requirements-dev.txt
 	touch $@

@@ -55,7 +55,16 @@ class Service:
 def served(
     flags: list[str], link: Link, settings: LineSettings, trained: Menu | None
 ) -> Iterator[Service]:
-    """`flags` name its model. It is ready, and has answered nothing yet."""
+    with (
+        serving(flags, link, settings) as (address, pid),
+        closing(connect(link, address, settings, trained)) as host,
+    ):
+        yield Service(host, pid)
+
+
+@contextmanager
+def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tuple[str, int]]:
+    """Its address and process. `flags` name its model. It is ready, and has answered nothing."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         address = str(folder / "socket")
@@ -79,9 +88,8 @@ def served(
         while _READY not in (said := log.read_text(errors="replace")):
             if process.poll() is not None:
                 cause = log.read_text(errors="replace").strip().rpartition("edge-decide: ")[2]
-                raise LinkError("no_service", f"the service to time did not start: {cause}")
+                raise LinkError("no_service", f"the service did not start: {cause}")
             time.sleep(0.005)
         if link == "http":
             address = re.findall(r"http://(\S+:\d+)", said)[0]
-        host = stack.enter_context(closing(connect(link, address, settings, trained)))
-        yield Service(host, process.pid)
+        yield address, process.pid

@@ -1,5 +1,6 @@
 """What a host can ask, each with the check of its reply. No I/O."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -36,7 +37,12 @@ def json(document: str) -> Call[bytes]:
 
 
 def ask(
-    situation: str, options: Sequence[str] | None = None, *, probabilities: bool = False
+    situation: str,
+    options: Sequence[str] | None = None,
+    *,
+    probabilities: bool = False,
+    stream: str | None = None,
+    reset: bool = False,
 ) -> Call[Answer]:
     texts = [checked_text(situation, "the situation")]
     if options is not None:
@@ -45,7 +51,8 @@ def ask(
             raise RequestError("no_options", "there are no options. List at least one")
         texts += [checked_text(option, "each option of ASK") for option in listed]
     offered = range(len(texts) - 1 or limits.OPTIONS)
-    return Call(Head("ASK", all=probabilities), texts, partial(_read_answer, offered))
+    head = Head("ASK", all=probabilities, stream=_stream(stream), reset=bool(reset))
+    return Call(head, texts, partial(_read_answer, offered))
 
 
 def choose(
@@ -55,9 +62,11 @@ def choose(
     closed: Iterable[int] = (),
     option_facts: OptionFacts | None = None,
     probabilities: bool = False,
+    stream: str | None = None,
+    reset: bool = False,
 ) -> Call[Answer]:
     offered, flags, fields, defined = _on_menu(menu, situation, closed, option_facts or {})
-    head = Head("DECIDE", all=probabilities, open=flags)
+    head = Head("DECIDE", all=probabilities, open=flags, stream=_stream(stream), reset=bool(reset))
     return Call(head, fields, partial(_read_answer, offered), defined)
 
 
@@ -109,6 +118,13 @@ def _on_menu(
     option_facts = {_index(index, count): facts for index, facts in option_facts.items()}
     fields = readings.to_values(menu, situation, option_facts, offered)
     return offered or range(limits.OPTIONS), flags if shut else None, fields, menu
+
+
+def _stream(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(messages.STREAM_NAME, checked_text(name, "a stream")):
+        advice = "Use up to 32 letters, digits, _ . or -"
+        raise RequestError("bad_request", f"{quoted(name)} cannot name a stream here. {advice}")
+    return name
 
 
 def _index(value: object, count: int) -> int:

@@ -41,11 +41,16 @@ class Client(ABC):
         id: RequestId = None,
         min_confidence: float | None = None,
         stream: str | None = None,
+        reset: bool = False,
     ) -> Decision:
         """Raises `RequestError` for a refusal, and `LinkError` when there is no answer in time."""
         asked = {"situation": situation, "options": options, "instructions": instructions}
         extras = {"type": type, "id": id, "min_confidence": min_confidence, "stream": stream}
-        return self._ask(jsonlines.encode_request(asked | extras), Decision, timeout)
+        return self._ask(
+            jsonlines.encode_request(asked | extras | ({"reset": reset} if reset else {})),
+            Decision,
+            timeout,
+        )
 
     @abstractmethod
     def close(self) -> None: ...

@@ -3,12 +3,15 @@
 import random
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from edge_decide import jsonlines, limits
 from edge_decide.decision import Decision
 from edge_decide.errors import EdgeDecideError, RequestError, quoted
 from edge_decide.journal import Source, parse_source
 from edge_decide.model import Model
 from edge_decide.request import Request, parse_request
+from edge_decide.streams import Streams
 from edge_decide_bridge import frames, menus, messages, readings
 from edge_decide_bridge.dispatcher import Dispatcher, Record
 from edge_decide_bridge.frames import Frame
@@ -33,6 +36,8 @@ class Conversation:
         self.link = link
         self._dispatcher = dispatcher
         self._encoding = encoding
+        self.last_remembered: Frame | None = None
+        """The last frame that a memory took in, from a host that has greeted."""
         self._begin(None)
 
     def respond(self, head: Head, frame: Frame) -> list[str]:
@@ -53,7 +58,7 @@ class Conversation:
                 request = parse_request({"situation": situation, "options": options or None})
                 if not options and self._model.manifest.question:
                     self._dispatcher.menu(self.link, "")  # its host counts on that menu's order
-                decision = self._decide(frame, request)
+                decision = self._decide(frame, _in_stream(request, head, None))
                 return messages.answer_fields(decision, [*decision.probabilities], head.all)
             case "JSON", [document]:
                 decision = self._decide(frame, parse_request(jsonlines.decode(document.encode())))
@@ -62,7 +67,7 @@ class Conversation:
             case "DECIDE", [name, *values]:
                 menu = self._menu(name)
                 answers, request = menu.answers, readings.to_request(menu, values, head.open)
-                decision = self._decide(frame, request, answers)
+                decision = self._decide(frame, _in_stream(request, head, menu.stream), answers)
                 return messages.answer_fields(decision, answers, head.all)
             case "TELL", [crc, source, answer]:
                 self._tell(messages.parse_crc(crc), parse_source(source), answer)
@@ -92,6 +97,7 @@ class Conversation:
         self._parts = bytearray()
         self._last_part: int | None = None
         self._holder = Holder()
+        self._streams = Streams()
 
     def _greeted(self) -> int:
         if self._tag is None:
@@ -137,7 +143,9 @@ class Conversation:
 
     def _decide(self, frame: Frame, request: Request, answers: Sequence[str] = ()) -> Decision:
         model = self._model
-        [decision] = self._dispatcher.decide_all(self.link, model, [request])
+        [decision] = self._dispatcher.decide_all(self.link, model, [request], self._streams)
+        if self._tag is not None and request.stream is not None and model.manifest.has_memory:
+            self.last_remembered = frame
         if self._tag is not None and self._dispatcher.journal is not None:
             answers, trained = answers or [*decision.probabilities], model.manifest.question
             held = Held(request, decision, trained, answers, len(frame.body), hash(frame))
@@ -152,6 +160,13 @@ class Conversation:
         told = Record(self.link, held.request, label, source, held.decision, held.trained)
         self._dispatcher.record(told)
         held.told = True
+
+
+def _in_stream(request: Request, head: Head, of_menu: str | None) -> Request:
+    stream = head.stream or of_menu
+    if stream is None and not head.reset:
+        return request
+    return structs.replace(request, stream=stream, reset=head.reset)
 
 
 def _label(answer: str, answers: Sequence[str], open_flags: str | None) -> str | None:

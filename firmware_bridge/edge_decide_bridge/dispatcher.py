@@ -14,8 +14,9 @@ from edge_decide.decision import Decision
 from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
 from edge_decide.journal import Source
 from edge_decide.menu import Menu
-from edge_decide.model import Model, State
+from edge_decide.model import Model
 from edge_decide.request import Request
+from edge_decide.streams import Streams
 from edge_decide_bridge import fitting
 from edge_decide_bridge.gate import Gate, Queueing
 from edge_decide_bridge.menus import LinkMenu
@@ -60,6 +61,7 @@ class _Station:
     def __init__(self, queueing: Queueing) -> None:
         self.gate = Gate(queueing)
         self.tally = Tally()
+        self.streams = Streams()
         self.defined: WeakSet[LinkMenu] = WeakSet()  # for as long as a conversation holds them
         self.used: dict[str, LinkMenu] = {}
 
@@ -79,7 +81,6 @@ class Dispatcher:
         self._queueing = queueing or Queueing()
         self._assignments: Mapping[str | None, Assignment] = {None: Assignment(model, menus or {})}
         self._stations: dict[str, _Station] = {}
-        self._states: dict[tuple[str, str, str | None], State] = {}
         self._warned: set[str] = set()
         self._defining = threading.Lock()
 
@@ -98,12 +99,15 @@ class Dispatcher:
     def decide(self, link: str, request: Request) -> Decision:
         return self.decide_all(link, self.assigned(link).model, [request])[0]
 
-    def decide_all(self, link: str, model: Model, requests: Sequence[Request]) -> list[Decision]:
-        """In one turn of the link's queue."""
+    def decide_all(
+        self, link: str, model: Model, requests: Sequence[Request], streams: Streams | None = None
+    ) -> list[Decision]:
+        """In one turn of the link's queue. A conversation brings its own `streams`."""
         station, began = self._station(link), perf_counter()
+        streams = streams or station.streams
         try:
             with station.gate:
-                decisions = [self._step(link, model, request) for request in requests]
+                decisions = [streams.decide(model, request) for request in requests]
         except EdgeDecideError:
             raise
         except Exception as error:
@@ -178,13 +182,6 @@ class Dispatcher:
         """The link, thread and starting time of each request that is being decided."""
         gates = {link: station.gate for link, station in self._stations.copy().items()}
         return [(link, *job) for link, gate in gates.items() for job in gate.working.copy().items()]
-
-    def _step(self, link: str, model: Model, request: Request) -> Decision:
-        key = (link, model.id, request.stream)
-        decision, state = model.step(request, self._states.get(key))
-        if request.stream is not None and state is not None:
-            self._states[key] = state
-        return decision
 
     def _station(self, link: str) -> _Station:
         return self._stations.get(link) or self._stations.setdefault(link, _Station(self._queueing))

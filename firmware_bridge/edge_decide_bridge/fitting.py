@@ -12,7 +12,7 @@ from edge_decide_bridge.menus import LinkMenu
 def rehearse(menu: LinkMenu, model: Model) -> Decision:
     """One decision on made-up values, which leaves the menu's words in the model's caches."""
     sample = {slot.name: 0 for slot in menu.slots if not slot.is_list} or "ready"
-    return model.step(Request(parse_situation(sample), menu.question), None)[0]
+    return model.step(Request(parse_situation(sample), menu.question, reset=True), None)[0]
 
 
 def misfits(menu: LinkMenu, model: Model) -> str:

@@ -60,10 +60,15 @@ class LineClient(Client):
         options: Sequence[str] | None = None,
         *,
         probabilities: bool = False,
+        stream: str | None = None,
+        reset: bool = False,
         timeout: float | None = None,
     ) -> Answer:
         """Plain texts in, an index out."""
-        return self._complete(calls.ask(situation, options, probabilities=probabilities), timeout)
+        call = calls.ask(
+            situation, options, probabilities=probabilities, stream=stream, reset=reset
+        )
+        return self._complete(call, timeout)
 
     def choose(
         self,
@@ -73,11 +78,19 @@ class LineClient(Client):
         closed: Iterable[int] = (),
         option_facts: OptionFacts | None = None,
         probabilities: bool = False,
+        stream: str | None = None,
+        reset: bool = False,
         timeout: float | None = None,
     ) -> Answer:
         """Send only the values. `closed` and `option_facts` name options by their index."""
         call = calls.choose(
-            menu, situation, closed=closed, option_facts=option_facts, probabilities=probabilities
+            menu,
+            situation,
+            closed=closed,
+            option_facts=option_facts,
+            probabilities=probabilities,
+            stream=stream,
+            reset=reset,
         )
         return self._complete(call, timeout)
 

@@ -16,9 +16,9 @@ from edge_decide.request import Question, QuestionType, parse_min_confidence, pa
 from edge_decide.values import checked_fields, checked_list, checked_text, wrong_type
 from edge_decide_bridge.messages import bad_frame
 
-MENU_FIELDS = ("options", "facts", "option_facts", "type", "instructions", "min_confidence")
+_OF_THE_MENU = ("type", "instructions", "min_confidence", "stream")
+MENU_FIELDS = ("options", "facts", "option_facts", *_OF_THE_MENU)
 
-_OF_THE_MENU = ("type", "instructions", "min_confidence")
 _OF_AN_OPTION = ("text", "description", "example")
 _KEYS = (*_OF_THE_MENU, "fact", "list", "member", "option", *_OF_AN_OPTION, "option_fact")
 
@@ -62,12 +62,14 @@ class LinkMenu:
         type: QuestionType | None = None,
         instructions: str | None = None,
         min_confidence: float | None = None,
+        stream: str | None = None,
     ) -> None:
         asked = {"type": type, "instructions": instructions, "options": options}
         self.question = parse_question(asked)
         self.lists_its_options = bool(self.answers)
         """Otherwise a model's trained question says what an index means."""
         self.min_confidence = parse_min_confidence(min_confidence)
+        self.stream = None if stream is None else checked_text(stream, '"stream"')
         self.slots = tuple(map(_slot, checked_list(facts, '"facts"', limits.FACTS)))
         _names([slot.name for slot in self.slots], '"facts"')
         self.option_facts = _names(option_facts, '"option_facts"')
@@ -100,7 +102,7 @@ class LinkMenu:
         """The fields of its MENU frame."""
         least = self.min_confidence
         threshold = None if least is None else f"{Decimal(repr(abs(least))):f}"  # not 1e-05 or -0.0
-        own = (self.question.type, self.question.instructions, threshold)
+        own = (self.question.type, self.question.instructions, threshold, self.stream)
         pairs: list[tuple[str, object]] = list(zip(_OF_THE_MENU, own, strict=True))
         for slot in self.slots:
             pairs.append(("list" if slot.is_list else "fact", slot.name))

@@ -20,6 +20,7 @@ NO_OPTION = "none"
 DECIDING = ("ASK", "DECIDE", "JSON")
 REPORTING = ("TELL", "RECORD")
 LONGEST_MS = 9_999_999
+STREAM_NAME = "[A-Za-z0-9_.-]{1,32}"
 
 _UNTRAINED = "untrained"
 _HEX = "[0-9A-Fa-f]{8}"
@@ -27,15 +28,15 @@ _FORMS = {
     "ms": ("=0*[1-9][0-9]{0,6}", f"=, then a whole number from 1 to {LONGEST_MS}"),
     "open": ("=[01]+", "=, then a 1 or 0 for each option"),
     **dict.fromkeys(("in", "at", "after"), (f"={_HEX}", "=, then 8 hex digits")),
-    "all": ("", " alone"),
-    "more": ("", " alone"),
+    "stream": (f"={STREAM_NAME}", "=, then up to 32 letters, digits, _ . or -"),
+    **dict.fromkeys(("all", "more", "reset"), ("", " alone")),
 }
 _MODIFIERS = {
     "HELLO": ("ms",),
-    "ASK": ("ms", "all"),
+    "ASK": ("ms", "all", "stream", "reset"),
     "JSON": ("ms",),
     "MENU": ("ms", "in", "more", "after"),
-    "DECIDE": ("ms", "all", "open"),
+    "DECIDE": ("ms", "all", "open", "stream", "reset"),
     "TELL": ("ms", "in", "at"),
     "RECORD": ("ms", "in", "at", "open"),
 }
@@ -54,6 +55,8 @@ class Head:
     open: str | None = None
     at: int | None = None
     """The host's clock. It only sets two equal records apart, once their ids have come round."""
+    stream: str | None = None
+    reset: bool = False
 
     def __str__(self) -> str:
         words = (
@@ -64,6 +67,8 @@ class Head:
             self.after is not None and f"after={self.after:08X}",
             self.more and "more",
             self.all and "all",
+            self.stream and f"stream={self.stream}",
+            self.reset and "reset",
             self.open and f"open={self.open}",
         )
         return " ".join(word for word in words if isinstance(word, str))
@@ -133,6 +138,8 @@ def parse_head(body: bytes) -> Head:
         "more" in given,
         "all" in given,
         given.get("open"),
+        stream=given.get("stream"),
+        reset="reset" in given,
     )
 
 

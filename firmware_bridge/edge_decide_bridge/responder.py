@@ -119,7 +119,7 @@ class Responder:
         self._last = reply
         self._served += 1
         # Only such a host has promised that equal frames are one request.
-        if head.conversation is not None:
+        if head.conversation is not None or self._conversation.last_remembered is frame:
             self._remembered[frame.crc, hash(frame)] = (self._served, reply.data)
         oldest, _ = next(iter(self._remembered.values()), (self._served, b""))
         if self._served - oldest > REMEMBERED_REQUESTS:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from edge_decide.commands import shared
+from edge_decide.encoder import BACKENDS
 from edge_decide.lifting import folded
 from edge_decide_models.records import Source
 
@@ -34,6 +35,19 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--link", metavar="NAME", help="of a journal, only this link's answers")
     shared.add_json_argument(parser)
+
+
+def add_base_arguments(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--base",
+        metavar="DIR",
+        help="a bundle whose encoders to use and keep, as from `model build` (default: the stock)",
+    )
+    group.add_argument(
+        "--backend", choices=BACKENDS, help="to train on, and to keep alone (default: onnx-int8)"
+    )
+    add_columns_argument(group, "--as-name", "read these numbers as identifiers")
+    add_columns_argument(group, "--as-quantity", "read these numbers as amounts")
 
 
 def add_columns_argument(group: argparse._ArgumentGroup, flag: str, summary: str) -> None:

@@ -47,7 +47,7 @@ def calibrate(trials: Sequence[Trial], base: Calibration, even_odds: float) -> C
         if own := [trial for trial in trials if trial.row.menu.type in types]:
             temperatures |= dict.fromkeys(types, fit_temperature(own))
     labelled = [trial.evidence.scores for trial in trials if trial.row.label is not None]
-    min_fit = min_familiarity = None
+    min_fit = None
     if fits := [scores.fit for scores in labelled if scores.fit is not None]:
         unfitting = [t.evidence.scores.fit for t in trials if t.row.label is None]
         wrong = (*unfitting, *(trial.fit_of_wrong_ones for trial in trials))
@@ -57,20 +57,25 @@ def calibrate(trials: Sequence[Trial], base: Calibration, even_odds: float) -> C
             _share_below(wrong_fits, 1 - _WRONG_ONES_PASSED),
         )
         min_fit = round(min(least, even_odds), 4)
-    if likeness := [scores.familiarity for scores in labelled if scores.familiarity is not None]:
-        least = _share_below(likeness, _FAMILIAR_ONES_REFUSED)
-        min_familiarity = round(min(least, _SURELY_FAMILIAR), 4)
-        # A head that was shown only a few fixed wordings has learned nothing of any other.
-        if _share_below(likeness, 0.05) > 0.999:
-            min_familiarity = _SAME_WORDING
+    likeness = [scores.familiarity for scores in labelled if scores.familiarity is not None]
     calibration = structs.replace(
         base,
         temperatures=temperatures,
         min_confidence=0.0,
         min_fit=min_fit,
-        min_familiarity=min_familiarity,
+        min_familiarity=least_familiarity(likeness),
     )
     return structs.replace(calibration, min_confidence=_min_confidence(trials, calibration))
+
+
+def least_familiarity(likeness: Sequence[float]) -> float | None:
+    """From that of texts which the model should answer."""
+    if not likeness:
+        return None
+    # A head that was shown only a few fixed wordings has learned nothing of any other.
+    if _share_below(likeness, 0.05) > 0.999:
+        return _SAME_WORDING
+    return round(min(_share_below(likeness, _FAMILIAR_ONES_REFUSED), _SURELY_FAMILIAR), 4)
 
 
 def _share_below(values: Sequence[float], share: float) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from edge_decide import spans
+from edge_decide.heads import cross
+from edge_decide.model import Model
 from edge_decide.onnx_session import Floats
+from edge_decide.reading import Reading
 from edge_decide_models.cross_head import CrossHead
 
 NO = -1
@@ -27,12 +32,12 @@ _WEIGHT_DECAY = 0.5
 _LABEL_SMOOTHING = 0.05
 _DROPOUT = 0.2
 _TOKEN_DROPOUT = 0.1
-_LOGIT_GAIN = 8.0
+LOGIT_GAIN = 8.0
 _FIT_WEIGHT = 0.2
 _WHITENING = 0.15
 # int8 rounding moves each number in a row by about 0.04, differently on each CPU, and options that
 # share their instructions differ by little more. Twice that noise keeps the head from learning it.
-_OPTION_NOISE = 0.08
+OPTION_NOISE = 0.08
 
 
 @dataclass(frozen=True)
@@ -44,20 +49,20 @@ class Example:
 
 
 @dataclass(frozen=True)
-class _Scaling:
+class Scaling:
     """Centres and scales the encoder's rows. It is folded into the weights afterwards."""
 
     mean: Tensor
     matrix: Tensor
 
     @classmethod
-    def of(cls, rows: Tensor, whitening: float) -> "_Scaling":
+    def of(cls, rows: Tensor, whitening: float) -> "Scaling":
         mean = rows.mean(dim=0)
         centred = rows - mean
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(rows))
         matrix = axes * (variances + 0.1 * variances.mean() + 1e-6) ** -whitening @ axes.T
         spread = float((centred @ matrix).std())
-        return cls(mean, matrix / max(spread, _OPTION_NOISE))
+        return cls(mean, matrix / max(spread, OPTION_NOISE))
 
     def __call__(self, rows: Tensor) -> Tensor:
         return (rows - self.mean) @ self.matrix
@@ -65,6 +70,23 @@ class _Scaling:
     def fold_into(self, layer: nn.Linear) -> None:
         layer.weight.copy_(layer.weight @ self.matrix.T)
         layer.bias.sub_(layer.weight @ self.mean)
+
+
+def scalings(situation_rows: Floats, option_rows: Floats) -> tuple[Scaling, Scaling]:
+    situations, options = torch.from_numpy(situation_rows), torch.from_numpy(option_rows)
+    return Scaling.of(situations, _WHITENING), Scaling.of(options, 0.0)
+
+
+def situation_rows(reading: Reading, model: Model) -> Floats:
+    windows = spans.situation_windows(reading.text, model.tokenizer, model.manifest.limits)
+    return np.concatenate([*spans.window_rows(windows, model.encoder)])
+
+
+def option_row(wording: spans.Wording, index: int, model: Model) -> Floats:
+    limits = model.manifest.limits
+    [tokens] = spans.option_spans(wording, f"option {index}", model.tokenizer, limits)
+    row: Floats = model.encoder.encode(tokens, cross.OPTION_TOKEN_TYPE)[0].copy()
+    return row
 
 
 def _default_epochs(rows: int) -> int:
@@ -78,9 +100,8 @@ def fit(
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     sample = np.concatenate([examples[i].rows[:64] for i in rng.permutation(len(examples))[:2000]])
-    scale_situation = _Scaling.of(torch.from_numpy(sample), _WHITENING)
+    scale_situation, scale_options = scalings(sample, option_rows)
     options = torch.from_numpy(option_rows)
-    scale_options = _Scaling.of(options, 0.0)
 
     head = CrossHead()
     epochs = epochs or _default_epochs(len(examples))
@@ -89,13 +110,13 @@ def fit(
     progress = tqdm(batches, desc="fitting", unit="step", disable=None, leave=False)
     for step, batch in enumerate(progress):
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * _warm_up_and_decay(step / len(batches))
-        rows, hidden = _padded(batch)
+        rows, hidden = padded([torch.from_numpy(example.rows) for example in batch])
         rows = scale_situation(rows) * (torch.rand(rows.shape) > _DROPOUT) / (1 - _DROPOUT)
         hidden[:, 1:] |= torch.rand(hidden[:, 1:].shape) < _TOKEN_DROPOUT
         numbers, is_open, targets = _random_subsets(batch, rng)
-        noisy = options[numbers] + _OPTION_NOISE * torch.randn(len(numbers), options.shape[1])
+        noisy = options[numbers] + OPTION_NOISE * torch.randn(len(numbers), options.shape[1])
         queries = head.query(scale_options(noisy))
-        logits = _LOGIT_GAIN * head.logits(rows, queries, hidden) * (numbers != NO)
+        logits = LOGIT_GAIN * head.logits(rows, queries, hidden) * (numbers != NO)
         surprise = -logits.masked_fill(~is_open, -1e4).log_softmax(dim=1)
         # The softmax ranks the options. Each one's own sigmoid says whether it fits at all.
         rights = torch.tensor([[_NONE if e.right is None else e.right] for e in batch])
@@ -110,12 +131,18 @@ def fit(
         nn.utils.clip_grad_norm_(head.parameters(), 1.0)
         optimizer.step()
         progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+    return weights_of(head, scale_situation, scale_options)
 
+
+def weights_of(
+    head: CrossHead, scale_situation: Scaling, scale_options: Scaling
+) -> dict[str, Floats]:
+    head = deepcopy(head)
     with torch.no_grad():
         scale_situation.fold_into(head.wkv)
         scale_options.fold_into(head.wq)
         for parameter in head.score.parameters():
-            parameter.mul_(_LOGIT_GAIN)
+            parameter.mul_(LOGIT_GAIN)
     return {f"head.{name}": tensor.numpy() for name, tensor in head.state_dict().items()}
 
 
@@ -134,9 +161,10 @@ def _batches(examples: Sequence[Example], rng: np.random.Generator) -> list[list
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def _padded(batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
-    rows = nn.utils.rnn.pad_sequence([torch.from_numpy(e.rows) for e in batch], batch_first=True)
-    lengths = torch.tensor([len(example.rows) for example in batch])
+def padded(situations: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """With which rows are padding."""
+    rows = nn.utils.rnn.pad_sequence(list(situations), batch_first=True)
+    lengths = torch.tensor([len(each) for each in situations])
     return rows, torch.arange(rows.shape[1]) >= lengths[:, None]
 
 

@@ -66,6 +66,26 @@ class _FactsLogits(nn.Module):
         return self.head.logits(words + owns @ vectors, members, (pooling, linked, bias), None)
 
 
+class _FactsMemoryLogits(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.head = FactsHead(memory=True)
+
+    def forward(
+        self,
+        words: Tensor,
+        owns: Tensor,
+        vectors: Tensor,
+        members: Tensor,
+        pooling: Tensor,
+        linked: Tensor,
+        bias: Tensor,
+        state: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        settled = pooling, linked, bias
+        return self.head.logits_with_memory(words + owns @ vectors, members, settled, state)
+
+
 def _graph(module: nn.Module, **shapes: tuple[str | int, ...]) -> onnx.GraphProto:
     """A size that is given by name can vary."""
     names = sorted({size for shape in shapes.values() for size in shape if isinstance(size, str)})
@@ -137,17 +157,18 @@ def main() -> None:
     members = ("options", "items")
     rows = {"rows": ("items", WIDTH), "option_rows": ("options", WIDTH)}
     _write_without_weights(_graph(_FactsLayout(), **rows, members=members), facts.LAYOUT_GRAPH)
-    graph = _graph(
-        _FactsLogits(),
-        words=("items", facts.INNER),
-        owns=("items", "numbers"),
-        vectors=("numbers", facts.INNER),
-        members=members,
-        pooling=(1, "items"),
-        linked=("options", facts.INNER),
-        bias=(facts.ATTENTION_HEADS, *members),
-    )
-    _write_without_weights(graph, facts.LOGITS_GRAPH)
+    inputs: dict[str, tuple[str | int, ...]] = {
+        "words": ("items", facts.INNER),
+        "owns": ("items", "numbers"),
+        "vectors": ("numbers", facts.INNER),
+        "members": members,
+        "pooling": (1, "items"),
+        "linked": ("options", facts.INNER),
+        "bias": (facts.ATTENTION_HEADS, *members),
+    }
+    _write_without_weights(_graph(_FactsLogits(), **inputs), facts.LOGITS_GRAPH)
+    with_memory = _graph(_FactsMemoryLogits(), **inputs, state=(1, facts.INNER))
+    _write_without_weights(with_memory, facts.MEMORY_GRAPH)
     _write_without_weights(_landmarks_graph(), text.GRAPH)
     write_stock_graph()
 

@@ -30,7 +30,7 @@ _MOST_BENDING_COST = 2e-3
 _FACT_DROPOUT = 0.02
 _ID_DROPOUT = 0.5
 _WITHOUT_THE_RIGHT_ONE = 0.12
-_ROW_NOISE = 0.01  # int8 rounds differently on each CPU, by about half of this
+ROW_NOISE = 0.01  # int8 rounds differently on each CPU, by about half of this
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Task:
     meets_new_options: bool
 
 
-class _Table(nn.Module):
+class Table(nn.Module):
     """A vector for each name, then one for each knot: the sum of the bends up to it."""
 
     def __init__(self, names: int, scales: Scales) -> None:
@@ -83,7 +83,7 @@ def fit(
     rng = np.random.default_rng(seed)
     scales = _fit_scales(examples, task.reader)
     terms = [example.layout.terms(example.numbers, scales) for example in examples]
-    head, table = FactsHead(), _Table(task.reader.name_count, scales)
+    head, table = FactsHead(), Table(task.reader.name_count, scales)
     parameters = [*head.parameters(), *table.parameters()]
     optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
 
@@ -112,7 +112,10 @@ def fit(
         torch.autograd.backward((ranking + fitting / 2) / size + bending_cost * bending)
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
+    return weights_of(head, table, scales)
 
+
+def weights_of(head: FactsHead, table: Table, scales: Scales) -> dict[str, NDArray[Any]]:
     return {
         "table": table().detach().numpy(),
         **{f"scales.{name}": getattr(scales, name) for name in Scales.__struct_fields__},
@@ -147,11 +150,11 @@ def _items(
     rng: np.random.Generator,
 ) -> tuple[Tensor, Tensor]:
     """Each item's vector, and each option's cosine to each item."""
-    used, places = np.unique(_padded([example.words for example in batch], 0), return_inverse=True)
+    used, places = np.unique(padded([example.words for example in batch], 0), return_inverse=True)
     words = torch.from_numpy(places.reshape(len(batch), -1))
     wordings = torch.from_numpy(task.wordings[used])
-    wordings = wordings + _ROW_NOISE * torch.randn(wordings.shape)
-    starts = torch.from_numpy(_padded([example.layout.starts for example in batch], 0))
+    wordings = wordings + ROW_NOISE * torch.randn(wordings.shape)
+    starts = torch.from_numpy(padded([example.layout.starts for example in batch], 0))
     links = (wordings @ wordings.T)[words.gather(1, starts)[:, :, None], words[:, None, :]]
 
     rows, weights = (np.concatenate(part) for part in zip(*terms, strict=True))
@@ -170,7 +173,7 @@ def _structure(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Which items make up each option, which are facts, which options are open, which is right."""
     lengths = np.array([len(example.words) for example in batch])[:, None]
-    edges = _padded([np.append(each.layout.starts, len(each.words)) for each in batch], -1)
+    edges = padded([np.append(each.layout.starts, len(each.words)) for each in batch], -1)
     starts, ends, item = edges[:, :-1], edges[:, 1:], np.arange(lengths.max())
     members = (starts[..., None] <= item) & (item < ends[..., None])
     is_fact = (item < starts[:, :1]) & (rng.random((len(batch), len(item))) > _FACT_DROPOUT)
@@ -191,7 +194,7 @@ def _structure(
     )
 
 
-def _padded(rows: Sequence[Indexes], filler: int) -> Indexes:
+def padded(rows: Sequence[Indexes], filler: int) -> Indexes:
     lengths = np.array([len(row) for row in rows])
     padded = np.full((len(rows), lengths.max()), filler)
     padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)

@@ -9,7 +9,7 @@ from edge_decide.encoder import WIDTH
 from edge_decide.heads.facts import ATTENTION_HEADS, INNER
 
 _HIDDEN = -1e4
-_ROW_GAIN = 8.0  # rows are unit vectors, so each of their numbers is small
+ROW_GAIN = 8.0  # rows are unit vectors, so each of their numbers is small
 _LINK_GAIN = 10.0
 
 
@@ -40,10 +40,25 @@ class _Mixer(nn.Module):
         return vectors + update
 
 
+class _Memory(nn.Module):
+    """A GRU over the gist of each situation in a stream."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm, self.cell = nn.LayerNorm(INNER), nn.GRUCell(INNER, INNER)
+        self.recall = nn.Linear(INNER, INNER)
+        with torch.no_grad():  # its units start out keeping things for 2 to 50 steps
+            self.cell.bias_hh[INNER : 2 * INNER] = torch.linspace(0, 4, INNER)
+
+    def take_in(self, gist: Tensor, state: Tensor) -> Tensor:
+        taken: Tensor = self.cell(self.norm(gist), state)
+        return taken
+
+
 class FactsHead(nn.Module):
     """An item is a fact of the situation, or an option's text or one of its facts."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, memory: bool = False) -> None:
         super().__init__()
         self.words = nn.Linear(WIDTH, INNER)
         self.within_item, self.among_facts = _Mixer(), _Mixer()
@@ -54,10 +69,12 @@ class FactsHead(nn.Module):
         self.to_facts, self.after_facts = _Attention(), _Mixer()
         self.to_options, self.after_options = _Attention(), _Mixer()
         self.norm, self.score = nn.LayerNorm(INNER), nn.Linear(INNER, 1)
+        if memory:
+            self.memory = _Memory()
 
     def read(self, rows: Tensor) -> Tensor:
         """[..., WIDTH] to [..., INNER]. An item is this plus the code of its names and numbers."""
-        vectors: Tensor = self.words(rows * _ROW_GAIN)
+        vectors: Tensor = self.words(rows * ROW_GAIN)
         return vectors
 
     def settle(self, links: Tensor, is_fact: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -85,6 +102,21 @@ class FactsHead(nn.Module):
         pooling, linked, bias = settled
         items = self.within_item(items)
         options = members @ items + self.among_facts(pooling @ items) + linked
+        return self.weigh(options, items, bias, closed)
+
+    def logits_with_memory(
+        self, items: Tensor, members: Tensor, settled: tuple[Tensor, Tensor, Tensor], state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For one request. With the next state, which is [1, INNER]."""
+        pooling, linked, bias = settled
+        items = self.within_item(items)
+        gist = self.among_facts(pooling @ items)
+        state = self.memory.take_in(gist, state)
+        options = members @ items + gist + self.memory.recall(state) + linked
+        return self.weigh(options, items, bias, None), state
+
+    def weigh(self, options: Tensor, items: Tensor, bias: Tensor, closed: Tensor | None) -> Tensor:
+        """The options attend to the facts among `items`, and then to each other."""
         options = self.after_facts(self.to_facts(options, items, bias))
         unseen = None if closed is None else closed[..., None, None, :] * _HIDDEN
         options = self.after_options(self.to_options(options, options, unseen))

@@ -1,6 +1,6 @@
 """Where each scale of the `facts` head bends: at its quantiles, and where the label changes."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,13 @@ def fit_scales(
     count: int,
     ranks: Container[int],
     row: int,
+    quantiles: int = _QUANTILES,
+    reach: Sequence[float] = (),
 ) -> Scales:
-    """From every number in training, with its scale and outcome. The knots' rows start at `row`."""
+    """From every number in training, with its scale and outcome. The knots' rows start at `row`.
+
+    `reach` adds knots on both sides, at these multiples of the numbers' span.
+    """
     order = np.lexsort((numbers, scales))
     bounds = np.searchsorted(scales[order], np.arange(count + 1))
     low, span, knots = np.zeros(count), np.ones(count), [np.array([-1.0])]
@@ -33,11 +38,12 @@ def fit_scales(
         if scale in ranks:
             shares = _RANK_KNOTS
         elif len(values) and values[0] < values[-1]:
-            low[scale], span[scale] = values[0], values[-1] - values[0]
-            quantiles = np.quantile(values, np.linspace(0, 1, _QUANTILES + 1), method="nearest")
-            shares = (np.append(quantiles, _steps(values, outcomes[own])) - low[scale]) / span[
-                scale
-            ]
+            even = np.quantile(values, np.linspace(0, 1, quantiles + 1), method="nearest")
+            past = np.multiply(reach, values[-1] - values[0])
+            steps = _steps(values, outcomes[own])
+            bends = np.concatenate([even, steps, values[0] - past, values[-1] + past])
+            low[scale], span[scale] = bends.min(), np.ptp(bends)
+            shares = (bends - low[scale]) / span[scale]
         knots.append(np.unique(2 * scale + shares))
     axis = np.concatenate(knots)
     return Scales(low, span, axis, np.arange(row, row + len(axis), dtype=np.float64))

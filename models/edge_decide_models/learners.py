@@ -197,11 +197,10 @@ class CrossLearner:
         numbers: dict[Wording, int] = {}
         option_rows: list[Floats] = []
 
-        def number(wording: Wording, what: str) -> int:
+        def number(wording: Wording, index: int) -> int:
             if wording not in numbers:
-                [tokens] = _option_tokens(wording, what, model)
                 numbers[wording] = len(option_rows)
-                option_rows.append(model.encoder.encode(tokens, cross.OPTION_TOKEN_TYPE)[0].copy())
+                option_rows.append(cross_fitting.option_row(wording, index, model))
             return numbers[wording]
 
         self._examples = []
@@ -210,18 +209,13 @@ class CrossLearner:
         for row, reading in lesson.each():
             with blaming(row.place):
                 if row.menu is not previous:
-                    found = [
-                        number(w, f"option {i}") for i, w in enumerate(cross.wordings(row.menu))
-                    ]
+                    found = [number(w, i) for i, w in enumerate(cross.wordings(row.menu))]
                     previous = row.menu
                     offered = np.array(
                         [*found, cross_fitting.NO] if row.menu.type == "yesno" else found
                     )
-                windows = spans.situation_windows(
-                    reading.text, model.tokenizer, model.manifest.limits
-                )
+                situation = cross_fitting.situation_rows(reading, model)
             right = None if row.label is None else int(offered[row.menu.answers.index(row.label)])
-            situation = np.concatenate([*spans.window_rows(windows, model.encoder)])
             self._examples.append(cross_fitting.Example(situation, offered, right))
         self._option_rows = np.array(option_rows)
         self._fit = cross_fitting.fit

@@ -1,7 +1,7 @@
 """Show which decisions in a journal a model would change."""
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from edge_decide.errors import DataError, RequestError, counted, quoted
 from edge_decide.journal import Entry
 from edge_decide.model import Model
 from edge_decide.request import parse_request
+from edge_decide.streams import Streams
 from edge_decide_models.arguments import note
 
 _SHOWN = 10
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = shared.model_from(arguments)
     comparisons = {"decisions": Comparison(), "answers": Comparison()}
     kinds = {name: Counter[tuple[str, str]]() for name in comparisons}
-    links = set()
+    links, streams = set(), defaultdict[str, Streams](Streams)
     entries = journal.read_entries(arguments.journal, note)
     for place, entry in tqdm(entries, "replaying", unit=" entries", disable=None, leave=False):
         links.add(entry.link)
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
         series = "answers" if entry.source else "decisions"
         comparison = comparisons[series]
         comparison.entries += 1
-        if change := _change(model, place, entry):
+        if change := _change(model, streams[entry.link], place, entry):
             comparison.changed += 1
             kinds[series][_before_and_after(change)] += 1
             if arguments.all or arguments.json or comparison.changed <= _SHOWN:
@@ -76,12 +77,12 @@ def run(arguments: argparse.Namespace) -> None:
             print(_in_words(model.id, noun, comparisons[series], kinds[series]))
 
 
-def _change(model: Model, place: str, entry: Entry) -> Change | None:
+def _change(model: Model, streams: Streams, place: str, entry: Entry) -> Change | None:
     """An answer that the machine reported is compared with, where there is one."""
     before = entry.decision.choice if entry.decision and not entry.source else entry.answer or None
     reason: str | None
     try:
-        decision = model.decide(parse_request(entry.request))
+        decision = streams.decide(model, parse_request(entry.request))
     except RequestError as error:
         after, reason = None, error.code
     else:

@@ -61,7 +61,7 @@ def survey(rows: list[Row], head: HeadName | None, wishes: Wishes, note: Note) -
         fields.option_fields(rows, wishes),
         len({row.menu.instructions for row in rows if row.menu.options}) > 1,
     )
-    _check_overruled(wishes, lifted)
+    check_overruled(wishes, lifted)
     head = head or _best_head(rows, used, lifted)
     schema = lifted
     if head != "facts":
@@ -130,7 +130,7 @@ def _without_failure_codes(
     return without(rows, lambda row: id(row) in failed, why, note)
 
 
-def _check_overruled(wishes: Wishes, schema: Schema) -> None:
+def check_overruled(wishes: Wishes, schema: Schema) -> None:
     keys = [*schema.situation, *schema.options]
     known = sorted({name for key in keys for name in place_of(key) if name})
     columns.check_known(wishes.names, known, "--as-name")

@@ -8,7 +8,6 @@ from typing import get_args
 
 from edge_decide.bundle import check_destination
 from edge_decide.commands import shared
-from edge_decide.encoder import BACKENDS
 from edge_decide.errors import counted, quoted
 from edge_decide.heads import HeadName
 from edge_decide.journal import is_journal
@@ -38,16 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="how often an answer must be right; it abstains to get there (default: %(default)s)",
     )
-    group.add_argument(
-        "--base",
-        metavar="DIR",
-        help="a bundle whose encoders to use and keep, as from `model build` (default: the stock)",
-    )
-    group.add_argument(
-        "--backend", choices=BACKENDS, help="to train on, and to keep alone (default: onnx-int8)"
-    )
-    common.add_columns_argument(group, "--as-name", "read these numbers as identifiers")
-    common.add_columns_argument(group, "--as-quantity", "read these numbers as amounts")
+    common.add_base_arguments(group)
     group.add_argument("--seed", type=int, default=0, help="default: 0")
     group.add_argument(
         "--epochs",

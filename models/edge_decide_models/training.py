@@ -3,14 +3,12 @@
 import os
 import random
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 from msgspec import structs
 from numpy.typing import NDArray
 from tqdm import tqdm
@@ -21,16 +19,14 @@ from edge_decide.bundle import Bundle
 from edge_decide.calibration import NEVER, Calibration, conclude, is_table
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND
 from edge_decide.errors import DataError, ModelError, quoted, require
-from edge_decide.files import sha256_of
 from edge_decide.heads import HeadName
-from edge_decide.manifest import File, Manifest
+from edge_decide.manifest import Manifest
 from edge_decide.menu import Menu, in_fixed_order
 from edge_decide.model import Model
 from edge_decide.negations import negations_in
 from edge_decide.reading import Reader, Reading, read_whole
 from edge_decide.request import Option
-from edge_decide.spans import TokenLimits
-from edge_decide_models import learners, splits
+from edge_decide_models import bundling, learners, splits
 from edge_decide_models.calibrating import Trial, calibrate, topics_of
 from edge_decide_models.data import Row
 from edge_decide_models.evaluation import Outcome, Report, report
@@ -44,7 +40,6 @@ _LEARNERS: dict[HeadName, Callable[[Lesson], Learner]] = {
     "facts": learners.FactsLearner,
     "cross": learners.CrossLearner,
 }
-_MOST_LEARNED = 1024
 _FEWEST_ROWS = 4
 _WRONG_OPTIONS = 7
 
@@ -81,8 +76,7 @@ def untrained_on(base: str | None, backend: str | None) -> Bundle:
 def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, note: Note) -> Trained:
     _check(survey)
     rows, seed = survey.rows, settings.seed
-    if survey.head == "cross":
-        default = replace(default, manifest=structs.replace(default.manifest, limits=TokenLimits()))
+    default = bundling.limited_for(survey.head, default)
     lesson = _lesson(survey, loading.start(default), settings)
     with_menu = len({row.menu for row in rows if row.menu.options}) > 1
     situations = [
@@ -102,14 +96,8 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
         def fitted(on: Sequence[int], manifest: Manifest, known: Weights) -> Bundle:
             topics = topics_of(learner.directions(on), seed)
             experience = known | {"topics": topics, "negations": _negations(lesson, on)}
-            files = {
-                "weights": _stored(learner.fit(on), Path(scratch, "head"), manifest.base),
-                "experience": _stored(experience, Path(scratch, "experience"), manifest.base),
-            }
-            paths = {file: Path(scratch, file.name) for file in files.values()}
-            return Bundle.of(
-                structs.replace(manifest, head=survey.head, **files), {**default.paths, **paths}
-            )
+            parts = survey.head, learner.fit(on), experience
+            return bundling.with_head(default, manifest, *parts, Path(scratch))
 
         # Only a situation's first row is tried. The later ones are answered by precedent.
         trials: dict[int, Trial] = {}
@@ -180,7 +168,7 @@ def _check(survey: Survey) -> None:
 
 
 def _lesson(survey: Survey, encoding: Model, settings: Settings) -> Lesson:
-    learned = _learned(survey)
+    learned = bundling.learned_ids(survey.rows, survey.head)
     reader = None
     if survey.schema:
         reader = Reader(survey.schema, learned, as_text=survey.head != "facts")
@@ -189,45 +177,6 @@ def _lesson(survey: Survey, encoding: Model, settings: Settings) -> Lesson:
         with blaming(row.place):
             readings.append((reader.situation if reader else read_whole)(row.situation))
     return Lesson(survey.rows, readings, learned, reader, encoding, settings.seed, settings.epochs)
-
-
-def _learned(survey: Survey) -> tuple[str, ...]:
-    """The options and yes/no questions that get weights of their own."""
-    offers: Counter[str] = Counter()
-    texts: defaultdict[str, set[str]] = defaultdict(set)
-    for menu, uses in Counter(row.menu for row in survey.rows).items():
-        offers.update(dict.fromkeys(menu.learned_ids, uses))
-        for option in menu.options:
-            texts[option.id].add(option.text)
-    learned = {learned_id for learned_id, count in offers.items() if count > 1}
-    if survey.head == "text":
-        # An id such as "A", which is another option in every row, has nothing to learn.
-        fickle = {each for each in texts if len(texts[each]) > max(offers[each] / 10, 3)}
-        never_right = texts.keys() - {row.label for row in survey.rows}
-        learned -= fickle | never_right
-        if not learned or len(learned) > _MOST_LEARNED:
-            raise DataError(
-                "bad_data",
-                f"a text head learns 1 to {_MOST_LEARNED} options or questions that recur, and "
-                f"these rows have {len(learned)}. Check --label, or use --head facts or cross",
-            )
-    return tuple(sorted(sorted(learned, key=lambda each: (-offers[each], each))[: limits.OPTIONS]))
-
-
-def _trained_question(rows: Sequence[Row]) -> Menu | None:
-    """The rows' question, where they differ at most in which options are open and their facts."""
-    first, *others = dict.fromkeys(row.menu for row in rows)
-    pool: dict[str, Option] = {}
-    for menu in (first, *others) if others else ():
-        if (menu.type, menu.instructions) != (first.type, first.instructions):
-            return None
-        for option in menu.options:
-            bare = structs.replace(option, facts=())
-            if pool.setdefault(option.id, bare) != bare or len(pool) > limits.FACTS_HEAD_OPTIONS:
-                return None
-    if others and first.type == "score" and any(m.answers != first.answers for m in others):
-        return None
-    return structs.replace(first, options=tuple(pool.values())) if others else first
 
 
 def _manifest(
@@ -248,15 +197,10 @@ def _manifest(
         default,
         general=default.general if is_text else None,
         calibration=calibration,
-        question=_trained_question(survey.rows),
+        question=bundling.trained_question(survey.rows),
         learned=lesson.learned,
         schema=survey.schema,
-        made={
-            "by": f"edge-decide {metadata.version('edge-decide')}",
-            "seed": settings.seed,
-            "epochs": settings.epochs,
-            "rows": len(survey.rows),
-        },
+        made=bundling.made(seed=settings.seed, epochs=settings.epochs, rows=len(survey.rows)),
     )
 
 
@@ -268,13 +212,6 @@ def _negations(lesson: Lesson, some: Sequence[int]) -> NDArray[np.uint32]:
             place = row.menu.answers.index(row.label) if row.menu.options else 0
             heard |= negations_in(lesson.readings[index], row.menu, place)
     return np.array(sorted(heard), np.uint32)
-
-
-def _stored(tensors: Weights, stem: Path, base: str) -> File:
-    safetensors.numpy.save_file(tensors, stem, metadata={"base_model": base})
-    file = File.named_by_hash(stem.name, ".safetensors", sha256_of(stem))
-    stem.replace(stem.with_name(file.name))
-    return file
 
 
 def _trial(model: Model, reader: Reader | None, row: Row, seed: int) -> Trial:

@@ -33,7 +33,7 @@ def assemble(bundle: Bundle, precision: str, tokenizer: Tokenizer, encoder: Enco
     scorer: Scorer
     if manifest.head == "facts" and reader:
         scorer = FactsScorer(
-            FactsHead(_tensors(bundle, manifest.weights)),
+            FactsHead(_tensors(bundle, manifest.weights), memory=manifest.has_memory),
             reader,
             Words(tokenizer, encoder, manifest.limits),
             topics,

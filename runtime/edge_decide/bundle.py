@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ import msgspec
 from edge_decide.errors import ModelError, quoted
 from edge_decide.files import replacing, sha256_of
 from edge_decide.manifest import (
-    FORMAT,
     READABLE_FORMATS,
     File,
     Manifest,
@@ -49,9 +48,12 @@ class Bundle:
         return cls(manifest, to_fields(manifest), paths)
 
 
-def read_bundle(folder: Path, manifest_name: str = MANIFEST_NAME) -> Bundle:
-    """Read a bundle and check every file's hash."""
+def read_bundle(
+    folder: Path, manifest_name: str = MANIFEST_NAME, elsewhere: Mapping[File, Path] | None = None
+) -> Bundle:
+    """Read a bundle and check every file's hash. `elsewhere` has those not in its folder."""
     bundle = read_manifest(folder, manifest_name)
+    bundle = replace(bundle, paths={**bundle.paths, **(elsewhere or {})})
     for file, path in bundle.paths.items():
         check_file(path, file, _COPY_AGAIN)
     return bundle
@@ -125,7 +127,7 @@ def read_manifest(folder: Path, name: str = MANIFEST_NAME) -> Bundle:
             raise ModelError(
                 "bundle_mismatch",
                 f"{folder} has bundle format {quoted(fields['format'])}, and this release reads "
-                f"formats up to {FORMAT}. Upgrade edge-decide",
+                f"formats up to {max(READABLE_FORMATS)}. Upgrade edge-decide",
             )
         if fields.pop("sha256", None) != checksum(fields):
             raise ValueError("its checksum is wrong")

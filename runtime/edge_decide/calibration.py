@@ -48,6 +48,8 @@ class Evidence(Struct, frozen=True):
     menu: Ordered
     scores: Scores
     precedent: Precedent | None = None
+    lacks_memory: bool = False
+    """The model has a memory, and nothing of this stream was in it."""
 
 
 def conclude(
@@ -65,6 +67,8 @@ def conclude(
         doubt, least = "bad_reading", 0.0
     elif strange_facts:
         doubt, least = "unfamiliar", 0.0
+    elif evidence.lacks_memory:
+        doubt, least = "no_memory", 0.0
     elif precedent and precedent.answer in (hashes := answer_hashes(menu)):
         probabilities = _following(precedent, hashes.index(precedent.answer), probabilities)
         doubt, least = None, 0.0 if precedent.unanimous else calibration.min_repeat_confidence

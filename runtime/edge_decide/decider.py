@@ -9,6 +9,7 @@ from edge_decide.decision import Decision
 from edge_decide.loading import ModelPath, load_model
 from edge_decide.model import Model
 from edge_decide.request import QuestionType, RequestId, parse_request
+from edge_decide.streams import Streams
 
 SituationLike = str | Mapping[str, Any] | Sequence[Any] | NDArray[Any]
 OptionsLike = Sequence[str | Mapping[str, Any]]
@@ -21,6 +22,7 @@ class Decider:
         if not isinstance(model, Model):
             raise TypeError("to load a model, call Decider.load(path)")
         self.model = model
+        self._streams = Streams()
 
     @classmethod
     def load(
@@ -42,6 +44,7 @@ class Decider:
         id: RequestId = None,
         min_confidence: float | None = None,
         stream: str | None = None,
+        reset: bool = False,
     ) -> Decision:
         """Score the options, or raise `RequestError`."""
         fields = {
@@ -52,5 +55,6 @@ class Decider:
             "id": id,
             "min_confidence": min_confidence,
             "stream": stream,
+            "reset": reset,
         }
-        return self.model.decide(parse_request(fields))
+        return self._streams.decide(self.model, parse_request(fields))

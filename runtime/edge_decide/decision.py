@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from edge_decide.request import RequestId
 
-Reason = Literal["bad_reading", "unfamiliar", "no_fit", "low_confidence"]
+Reason = Literal["bad_reading", "no_memory", "unfamiliar", "no_fit", "low_confidence"]
 
 
 class Influence(Struct, frozen=True):

@@ -5,26 +5,28 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from edge_decide.calibration import Evidence, conclude
+from edge_decide.calibration import Evidence
 from edge_decide.decision import Decision, Explanation, Influence
 from edge_decide.errors import RequestError
 from edge_decide.facts import Fact
 from edge_decide.model import Model
 from edge_decide.request import Request, Situation
+from edge_decide.streams import Streams
 
 _MOST_PARTS = 48
 """Each part costs a decision, so a long text or table is taken in groups."""
 
 
-def explained(model: Model, request: Request) -> Decision:
+def explained(model: Model, streams: Streams, request: Request) -> Decision:
     """The decision, with the parts of its situation from most for `best` to most against it."""
-    evidence = model.evidence(request)
-    decision = conclude(request, evidence, model.manifest.calibration, model.id)
+    decision = streams.decide(model, request)
+    state = streams.before_last(request.stream)
+    evidence = model.evidence(request, state)
     whole = _log_odds(model, evidence, decision.best)
     influences = []
     for part, rest in _variants(request):
         try:
-            lacking = model.evidence(rest)
+            lacking = model.evidence(rest, state)
         except RequestError:  # nothing readable is left
             continue
         effect = whole - _log_odds(model, lacking, decision.best)

@@ -9,7 +9,7 @@ from edge_decide import limits
 from edge_decide.cache import MIB, Cache
 from edge_decide.decision import Reason
 from edge_decide.encoder import WIDTH, Encoder
-from edge_decide.heads import Scores
+from edge_decide.heads import Scores, State
 from edge_decide.heads.cosine import direction
 from edge_decide.heads.facts import FactsHead, Inputs, Layout, Numbers, flattened
 from edge_decide.menu import Menu, Ordered, complete, in_fixed_order
@@ -58,6 +58,9 @@ class Words:
             text: self._encode(text, word) if isinstance(word, list) else word
             for text, word in texts.items()
         }
+
+    def read(self, text: str) -> Word:
+        return self.encode(self.tokenize([Form((text,))]))[text]
 
     def _encode(self, text: str, tokens: Tokens) -> Word:
         windows = windows_of(tokens, self._most)
@@ -183,11 +186,11 @@ class FactsScorer:
         self.layout_cache.put(job.shape, encoded, encoded.inputs.nbytes)
         return _Job(job.offer, job.shape, job.numbers, encoded)
 
-    def score(self, job: _Job) -> tuple[Ordered, Scores]:
+    def score(self, job: _Job, state: State) -> tuple[Ordered, Scores]:
         offer, encoded = job.offer, job.words
         assert isinstance(encoded, _Encoded)
-        logits, menu = self.head.logits(encoded.inputs, job.numbers), offer.menu.sorted
-        fit = max(logits)
+        logits, state = self.head.logits(encoded.inputs, job.numbers, state)
+        menu, fit = offer.menu.sorted, max(logits)
         is_empty = job.shape[1][0] == 1 + len(offer.instructions)
         is_guess = (
             not self._knows_new_options and menu.answers[logits.index(fit)] in offer.untrained
@@ -204,6 +207,7 @@ class FactsScorer:
             bad_facts=offer.bad,
             strange_facts=offer.strange,
             unused_facts=offer.unused,
+            state=state,
         )
 
     def known_logits(self) -> tuple[float, ...]:

@@ -181,6 +181,7 @@ def fields_of(request: Request) -> dict[str, Any]:
         "options": question.options and [_option_fields(each) for each in question.options],
         "min_confidence": request.min_confidence,
         "stream": request.stream,
+        "reset": request.reset or None,
     }
     return {name: value for name, value in fields.items() if value is not None}
 

@@ -13,6 +13,8 @@ MENU_TOKENS = 256 * 1024
 # The `facts` head relates every option to every other and to every fact.
 FACTS_HEAD_OPTIONS = 256
 FACTS_HEAD_FACTS = 1024
+STREAMS = 1024
+"""For each link. One more does not fail: the idlest loses its memory, and is told."""
 
 
 def exceeded(what: str, count: int, unit: str, limit: int, code: str = "too_long") -> RequestError:

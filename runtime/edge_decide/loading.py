@@ -47,10 +47,17 @@ def find_bundle(path: ModelPath, backend: str | None) -> Bundle:
             "config or in EDGE_DECIDE_MODEL",
         )
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises where access is denied)
-        return on_backend(read_bundle(Path(path)), backend)
+        return on_backend(_read_folder(Path(path)), backend)
     if packs.is_pack(Path(path)):
         return on_backend(packs.open_pack(Path(path)), backend)
     return stock.cross_bundle(Path(path), backend or DEFAULT_BACKEND)
+
+
+def _read_folder(folder: Path) -> Bundle:
+    """A head that ships in the package names the stock encoder by its hash, and has no copy."""
+    if not os.path.lexists(folder / stock.BORROWING_MARK):
+        return read_bundle(folder)
+    return read_bundle(folder, elsewhere={file: stock.fetch(file) for file in stock.BORROWED})
 
 
 def place_of(path: ModelPath) -> str | os.PathLike[str]:

@@ -4,10 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from edge_decide.calibration import Calibration
 from edge_decide.encoder import BACKENDS
@@ -17,7 +17,9 @@ from edge_decide.schema import Schema
 from edge_decide.spans import TokenLimits
 
 FORMAT = 3
-READABLE_FORMATS = (1, 2, 3)
+FORMAT_WITH_MEMORY = 4
+"""A release that knows nothing of memory must refuse only the bundles that have it."""
+READABLE_FORMATS = (1, 2, 3, 4)
 """Each only added fields, so one type reads them all."""
 FILE_NAME = re.compile(r"^\w[\w.-]{0,127}\Z")
 """No path, so that a file stays in its folder."""
@@ -66,6 +68,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     learned: tuple[str, ...] = ()
     """The ids of the options, and the yes/no questions, that the head has weights for."""
     schema: Schema | None = None
+    memory: Literal["gru"] | UnsetType = UNSET
     known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
 
@@ -78,6 +81,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
             raise ValueError("a facts head needs a schema")
 
     @property
+    def has_memory(self) -> bool:
+        return self.memory is not UNSET
+
+    @property
     def own_backend(self) -> str:
         return next(iter(self.encoders))
 
@@ -85,6 +92,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def files(self) -> list[File]:
         optional = [self.weights, self.general, self.experience]
         return [self.tokenizer, *dict.fromkeys(self.encoders.values()), *filter(None, optional)]
+
+
+def with_memory(manifest: Manifest) -> Manifest:
+    return msgspec.structs.replace(manifest, format=FORMAT_WITH_MEMORY, memory="gru")
 
 
 def to_fields(manifest: Manifest) -> dict[str, Any]:

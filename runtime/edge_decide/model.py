@@ -9,18 +9,15 @@ from edge_decide.calibration import Evidence, conclude
 from edge_decide.decision import Decision
 from edge_decide.encoder import Encoder
 from edge_decide.errors import ModelError
-from edge_decide.heads import Scores
+from edge_decide.heads import Scores, State
+from edge_decide.heads.facts import BLANK
 from edge_decide.manifest import Manifest
 from edge_decide.menu import Ordered
 from edge_decide.negations import negations_in
-from edge_decide.onnx_session import Floats
 from edge_decide.reading import Reader, Reading, read_whole
 from edge_decide.repeats import Repeats
 from edge_decide.request import Question, Request
 from edge_decide.tokenizer import Tokenizer
-
-State = Floats | None
-"""What a model remembers of a stream. No head has memory, so they hand it back unchanged."""
 
 
 class Scorer(Protocol):
@@ -31,7 +28,7 @@ class Scorer(Protocol):
 
     def encode(self, job: Any) -> Any: ...
 
-    def score(self, job: Any) -> tuple[Ordered, Scores]: ...
+    def score(self, job: Any, state: State) -> tuple[Ordered, Scores]: ...
 
     def known_logits(self) -> tuple[float, ...]: ...
 
@@ -66,7 +63,7 @@ class Model:
         self._negations = negations
 
     def step(self, request: Request, state: State) -> tuple[Decision, State]:
-        return self.score(self.encode(self.tokenize(request))), state
+        return self.advance(self.encode(self.tokenize(request)), state)
 
     def decide(self, request: Request) -> Decision:
         """One step outside any stream."""
@@ -80,13 +77,21 @@ class Model:
         return Job(job.request, job.reading, self.scorer.encode(job.stage))
 
     def score(self, job: Job) -> Decision:
-        return conclude(job.request, self.weigh(job), self.manifest.calibration, self.id)
+        return self.advance(job, None)[0]
 
-    def evidence(self, request: Request) -> Evidence:
-        return self.weigh(self.encode(self.tokenize(request)))
+    def advance(self, job: Job, state: State) -> tuple[Decision, State]:
+        """A request with a bad reading leaves no mark on the state."""
+        evidence = self.weigh(job, state)
+        decision = conclude(job.request, evidence, self.manifest.calibration, self.id)
+        if evidence.scores.state is None or not decision.bad_facts:
+            return decision, evidence.scores.state
+        return decision, BLANK if job.request.reset else state
 
-    def weigh(self, job: Job) -> Evidence:
-        ordered, scores = self.scorer.score(job.stage)
+    def evidence(self, request: Request, state: State = None) -> Evidence:
+        return self.weigh(self.encode(self.tokenize(request)), state)
+
+    def weigh(self, job: Job, state: State = None) -> Evidence:
+        ordered, scores = self.scorer.score(job.stage, None if job.request.reset else state)
         if not math.isfinite(sum(scores.logits)):
             raise ModelError("bad_bundle", "the head's arithmetic overflowed. Train it again")
         if self._negations is not None:
@@ -95,4 +100,5 @@ class Model:
             if unheard and menu.answers[best] not in scores.untrained:
                 scores = structs.replace(scores, doubt="unfamiliar")
         precedent = self._repeats.find(job.reading, ordered.sorted) if self._repeats else None
-        return Evidence(job.reading, ordered, scores, precedent)
+        lacks_memory = scores.state is not None and state is None and not job.request.reset
+        return Evidence(job.reading, ordered, scores, precedent, lacks_memory)

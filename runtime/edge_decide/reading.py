@@ -70,6 +70,8 @@ class Reader:
         self.name_count, self.scale_count = next(names), next(scales)
         self.rank_scales = {scale for each in self._options.ranks.values() for scale in each}
         self.compares_options = any(field.kind == "quantity" for field in schema.options.values())
+        self.own_scales = self._situation.own_scales, self._options.own_scales
+        """Each quantity's, by its key: the situation's, then the options'."""
         self._as_text = as_text
         self._reads_instructions = schema.reads_instructions
         used = [
@@ -167,6 +169,7 @@ class _Fields:
                 own = (next(scales), *self.ranks.get(key, ()))
                 form = Form((key.replace(".", " "),), (self._names[key, None],), own)
                 self._quantities[key] = (*field.plausible, form)
+        self.own_scales = {key: form.scales[0] for key, (_, _, form) in self._quantities.items()}
         self._plans = Cache[tuple[Path, ...], _Plan](MIB // 4)
         self._remembered_clause = lru_cache(1024)(self._clause)
 

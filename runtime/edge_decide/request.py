@@ -23,7 +23,7 @@ QuestionType = Literal["choice", "yesno", "score"]
 RequestId = str | int | float | None
 
 QUESTION_FIELDS = ("type", "instructions", "options")
-_REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "stream")
+_REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "stream", "reset")
 _OPTION_FIELDS = ("id", "text", "description", "examples", "facts")
 _TYPES = get_args(QuestionType)
 _ALL = "the list of options"
@@ -71,6 +71,7 @@ class Request(Struct, frozen=True):
     id: RequestId = None
     min_confidence: float | None = None
     stream: str | None = None
+    reset: bool = False
 
 
 _REMEMBERED = Cache[bytes, tuple[Option, ...]](2 * MIB)
@@ -78,13 +79,16 @@ _REMEMBERED = Cache[bytes, tuple[Option, ...]](2 * MIB)
 
 def parse_request(value: object) -> Request:
     fields = checked_fields(value, "the request", _REQUEST_FIELDS)
-    stream = fields.get("stream")
+    stream, reset = fields.get("stream"), plain(fields.get("reset"))
+    if reset is not None and not isinstance(reset, bool):
+        raise wrong_type('"reset"', "true or false", reset)
     return Request(
         parse_situation(fields.get("situation")),
         parse_question(fields),
         parse_id(fields.get("id")),
         parse_min_confidence(fields.get("min_confidence")),
         None if stream is None else checked_text(stream, '"stream"'),
+        bool(reset),
     )
 
 

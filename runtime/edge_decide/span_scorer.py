@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from edge_decide import limits, spans
 from edge_decide.cache import MIB, Cache
 from edge_decide.encoder import Encoder
-from edge_decide.heads import Head, M, O, S, Scores
+from edge_decide.heads import Head, M, O, S, Scores, State
 from edge_decide.menu import Menu, Ordered, complete, in_fixed_order
 from edge_decide.reading import Reading
 from edge_decide.request import Question
@@ -83,7 +83,7 @@ class SpanScorer(Generic[S, O, M]):
             self.situation_cache.put(job.text, situation, read.nbytes)
         return situation, menu
 
-    def score(self, job: tuple[_Situation[S], _Menu[M]]) -> tuple[Ordered, Scores]:
+    def score(self, job: tuple[_Situation[S], _Menu[M]], state: State) -> tuple[Ordered, Scores]:
         situation, menu = job
         scores = self.head.score(situation.read, menu.read)
         if not situation.readable:

@@ -28,6 +28,9 @@ ENCODERS = {
     ),
 }
 """Those that can be downloaded. `model build` makes the others."""
+BORROWED = (TOKENIZER, ENCODERS[DEFAULT_BACKEND])
+BORROWING_MARK = "uses-stock-encoder"
+"""In a bundle that leaves those files out."""
 PUBLISHED_WEIGHTS = "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"
 TUNED_GRAPH = Path(__file__).with_name("backends") / "stock_int8.onnx"
 """Over the weights in the int8 file, and quicker and truer than its own."""

@@ -15,12 +15,14 @@ from edge_decide.decision import Decision, Explanation, Reason
 from edge_decide.errors import quoted
 from edge_decide.explaining import explained
 from edge_decide.request import QuestionType, parse_request
+from edge_decide.streams import Streams
 
 _BAR_WIDTH = 30
 _INFLUENCES = 8
 _FIELDS = ("situation", "options", "instructions", "type", "min_confidence")
 _EXPLANATIONS: dict[Reason, str] = {
     "bad_reading": "a reading is absent, failed or far out of range, and the bars leave it out",
+    "no_memory": "the model has a memory, and holds nothing of this stream",
     "unfamiliar": "this is unlike anything that the model knows",
     "no_fit": "no option matches the situation",
     "low_confidence": "no option is probable enough, or the model cannot vouch for the best one",
@@ -59,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if re.match(r'\s*\{\s*"', arguments.situation):
         fields["situation"] = jsonlines.decode(os.fsencode(arguments.situation))
-    request = parse_request(fields)
+    request = parse_request(fields | {"reset": True})  # to a model with memory, a first step
     decision = _decide_with(arguments)(request)
     if arguments.json:
         shared.print_json(decision)
@@ -68,8 +70,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _decide_with(arguments: argparse.Namespace) -> jsonlines.Decide:
-    model = shared.model_from(arguments)
-    return partial(explained, model) if arguments.explain else model.decide
+    model, streams = shared.model_from(arguments), Streams()
+    if arguments.explain:
+        return partial(explained, model, streams)
+    return partial(streams.decide, model)
 
 
 def _answer_lines(arguments: argparse.Namespace) -> None:

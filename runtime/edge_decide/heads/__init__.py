@@ -14,6 +14,8 @@ from edge_decide.spans import Wording
 from edge_decide.tokenizer import Tokens
 
 HeadName = Literal["text", "facts", "cross"]
+State = Floats | None
+"""What a head with memory holds of a stream. None is nothing."""
 
 
 class Scores(Struct, frozen=True):
@@ -35,6 +37,8 @@ class Scores(Struct, frozen=True):
     strange_facts: tuple[str, ...] = ()
     unused_facts: tuple[str, ...] = ()
     """These three are of the options, as `Reading` has them of the situation."""
+    state: State = None
+    """The memory, with this request taken in."""
 
 
 class Cached(Protocol):

@@ -14,12 +14,13 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from edge_decide.encoder import WIDTH
-from edge_decide.heads import made_up_rows
+from edge_decide.heads import State, made_up_rows
 from edge_decide.onnx_session import Floats, Session
 from edge_decide.reading import CODE_SCALE, Form, Item
 
 LAYOUT_GRAPH = Path(__file__).with_name("facts_layout.onnx")
 LOGITS_GRAPH = Path(__file__).with_name("facts_logits.onnx")
+MEMORY_GRAPH = Path(__file__).with_name("facts_memory_logits.onnx")
 SETTLED = ("words", "pooling", "linked", "bias")
 """What the first graph hands to the second."""
 INNER = 64
@@ -47,6 +48,14 @@ def _shapes() -> dict[str, tuple[int, ...]]:
 
 SHAPES = _shapes()
 """The network's tensors in a bundle."""
+MEMORY_SHAPES = {
+    **{f"head.memory.{name}": (INNER,) for name in ("norm.weight", "norm.bias", "recall.bias")},
+    **{f"head.memory.cell.weight_{side}": (3 * INNER, INNER) for side in ("ih", "hh")},
+    **{f"head.memory.cell.bias_{side}": (3 * INNER,) for side in ("ih", "hh")},
+    "head.memory.recall.weight": (INNER, INNER),
+}
+BLANK = np.zeros((1, INNER), np.float32)
+"""The state of a memory that holds nothing."""
 _OF_LAYOUT = ("head.words.", "head.link_")
 
 
@@ -145,14 +154,17 @@ class Inputs(Struct, frozen=True):
 
 
 class FactsHead:
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, weights: Mapping[str, NDArray[Any]], *, memory: bool = False) -> None:
+        self._has_memory = memory
         self._table: Floats = weights["table"]
         self._rises = np.diff(self._table, axis=0)
         self._scales = Scales(*[weights[f"scales.{name}"] for name in Scales.__struct_fields__])
-        network = {name: weights[name].reshape(shape) for name, shape in SHAPES.items()}
+        shapes = SHAPES | MEMORY_SHAPES if memory else SHAPES
+        network = {name: weights[name].reshape(shape) for name, shape in shapes.items()}
         first = {name: network.pop(name) for name in SHAPES if name.startswith(_OF_LAYOUT)}
         self._layout = Session(LAYOUT_GRAPH, weights=first)
-        self._logits = Session(LOGITS_GRAPH, weights=network, keep_memory=True)
+        graph = MEMORY_GRAPH if memory else LOGITS_GRAPH
+        self._logits = Session(graph, weights=network, keep_memory=True)
 
     def inputs(self, layout: Layout, rows: Floats) -> Inputs:
         """`rows` has each item's wording."""
@@ -165,17 +177,22 @@ class FactsHead:
         tensors |= {"members": members, "owns": owns.astype(np.float32)}
         return Inputs(self._scales.of(layout.scales), tensors)
 
-    def logits(self, inputs: Inputs, numbers: Numbers) -> list[float]:
+    def logits(self, inputs: Inputs, numbers: Numbers, state: State) -> tuple[list[float], State]:
+        """With the next state."""
         places = inputs.rulers.places(numbers)
         below = places.astype(np.intp)
         vectors = self._rises.take(below, axis=0)
         vectors *= (places - below).astype(np.float32)[:, None]
         vectors += self._table.take(below, axis=0)
-        logits: list[float] = self._logits.run(vectors=vectors, **inputs.tensors).tolist()
-        return logits
+        if not self._has_memory:
+            return self._logits.run(vectors=vectors, **inputs.tensors).tolist(), None
+        held = BLANK if state is None else state
+        logits, state = self._logits.run_all(vectors=vectors, state=held, **inputs.tensors)
+        return logits.tolist(), state.copy()  # the copy holds none of the session's memory
 
     def known_logits(self) -> tuple[float, ...]:
         scales = tuple(range(min(len(self._scales.low), 3)))
         layout = Layout.of((ANCHOR, Form((), (1,), scales), *[ANCHOR] * 6), range(5, 8))
         numbers = (self._scales.low + self._scales.span / 3)[: len(scales)]
-        return tuple(self.logits(self.inputs(layout, made_up_rows() * (8 / WIDTH) ** 0.5), numbers))
+        inputs = self.inputs(layout, made_up_rows() * (8 / WIDTH) ** 0.5)
+        return tuple(self.logits(inputs, numbers, made_up_rows()[:1, :INNER])[0])

@@ -204,7 +204,7 @@ static void begin(ed_client *client, unsigned verb, uint16_t options)
     client->menu = NULL;
     client->verb = verb & 3U;
     client->options = options;
-    client->wants_all = client->lists_open = false;
+    client->wants_all = client->resets = client->lists_open = false;
     client->length = (uint16_t)values_at(client);
     if (require(client,
                 link && link->retry_ms && options <= MOST_OPTIONS && (options || verb == TELL),
@@ -328,11 +328,16 @@ void ed_want_all(ed_client *client)
             ED_NO_ROOM);
 }
 
+void ed_reset_stream(ed_client *client)
+{
+    if (is_building(client)) client->resets = true;
+}
+
 void ed_record(ed_client *client, ed_source source, int16_t option, uint16_t deadline_ms)
 {
     if (!is_building(client)) return;
     client->verb = RECORD;
-    client->wants_all = false;
+    client->wants_all = client->resets = false;
     report(client, source, option, deadline_ms);
 }
 
@@ -450,6 +455,7 @@ static void compose_request(ed_client *client)
     /* The clock sets two equal records apart, once their ids have come round. */
     if (client->verb >= TELL) put_crc(&head, " at=", client->expires);
     if (client->wants_all) put_word(&head, " all");
+    if (client->resets) put_word(&head, " reset");
     if (client->lists_open) put_word(&head, " open=");
     if (client->menu) {
         head.bytes[values + 1] = (char)('0' + client->menu->handle / 10);

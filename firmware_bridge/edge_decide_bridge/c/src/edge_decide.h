@@ -57,6 +57,7 @@ typedef struct {
 #define ED_TYPE(type)            { "type", type }        /* "choice", "yesno" or "score" */
 #define ED_INSTRUCTIONS(text)    { "instructions", text }
 #define ED_MIN_CONFIDENCE(text)  { "min_confidence", text }
+#define ED_STREAM(name)          { "stream", name }      /* for a model with memory */
 #define ED_FACT(name)            { "fact", name }        /* takes one value */
 #define ED_LIST(name)            { "list", name }        /* takes its length, then its items */
 #define ED_MEMBER(name)          { "member", name }      /* of each item of the list before it */
@@ -121,6 +122,7 @@ typedef struct { /* The small members come first, where Thumb reaches them in le
     uint8_t flight;
     unsigned verb : 2;
     unsigned wants_all : 1;
+    unsigned resets : 1;
     unsigned lists_open : 1;
     unsigned has_deadline : 1;
     unsigned is_setup : 1;
@@ -165,6 +167,7 @@ void ed_failed(ed_client *client); /* Its sensor failed, so the model will absta
 
 void ed_close(ed_client *client, uint16_t option); /* Each is open unless closed. */
 void ed_want_all(ed_client *client);               /* Every probability, for ed_permille. */
+void ed_reset_stream(ed_client *client);           /* Its menu's stream begins here. */
 
 /* Either sends what was begun. The deadline counts from this call. */
 void ed_decide(ed_client *client, uint16_t deadline_ms);

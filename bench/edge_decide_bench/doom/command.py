@@ -1,0 +1,139 @@
+"""Train, evaluate and watch heads that play Doom."""
+
+import argparse
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from edge_decide.commands import shared
+from edge_decide.encoder import BACKENDS
+from edge_decide.errors import require
+from edge_decide_bench.doom import players, recipes
+from edge_decide_bench.doom.scenarios import SCENARIOS, TICS_PER_SECOND, Scenario
+from edge_decide_bench.service import serving
+from edge_decide_bridge.line_client import SerialClient
+from edge_decide_bridge.settings import LineSettings
+from edge_decide_models.arguments import note
+from edge_decide_models.learning import Recipe, learn
+from edge_decide_models.learning.arguments import add_recipe_arguments, recipe_from, report
+from edge_decide_models.learning.recipe import TRAINING_SEEDS
+
+_EPISODES, _MATCHES = 50, 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    parsers = {}
+    for action in (_train, _eval, _play):
+        name, summary = action.__name__[1:], action.__doc__
+        own = parsers[name] = actions.add_parser(name, help=summary, description=summary)
+        own.add_argument(
+            "scenario", choices=SCENARIOS, metavar="SCENARIO", help="one of %(choices)s"
+        )
+        own.set_defaults(action=action, parser=own)
+    add_recipe_arguments(parsers["train"], None)
+    for own in (parsers["eval"], parsers["play"]):
+        own.add_argument(
+            "--model",
+            metavar="DIR",
+            help="a bundle, or a head that ships: facts (the default), cross or no_memory",
+        )
+        own.add_argument("--backend", choices=BACKENDS, help="default: the bundle's own")
+        own.add_argument("--episodes", type=shared.positive_integer, metavar="N")
+        own.add_argument("--seed", type=int, default=0, help="of the first episode (default: 0)")
+        shared.add_json_argument(own)
+    play = parsers["play"]
+    number: dict[str, Any] = {"type": shared.positive_integer, "metavar": "N"}
+    play.add_argument("--seconds", **number, help="play this long, in place of one episode")
+    play.add_argument("--every", **number, help="tics between questions (default: as trained)")
+    play.add_argument("--record", type=Path, metavar="FILE", help="a film: .mp4 or .gif")
+    play.add_argument("--window", action="store_true", help="show the game on this desktop")
+    play.add_argument(
+        "--serial", metavar="PORT", help="ask the device there (default: a `serve` on a paced line)"
+    )
+    play.add_argument("--baud", **number, default=LineSettings().baud, help="default: %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    require("vizdoom", "doom", "Doom")
+    arguments.action(arguments, SCENARIOS[arguments.scenario])
+
+
+def _train(arguments: argparse.Namespace, scenario: Scenario) -> None:
+    """Clone the scenario's teacher, and then improve on it. The defaults made the shipped heads."""
+    from edge_decide_bench.doom.game import Game
+
+    default, played = recipes.recipe_for(scenario, arguments.head), recipes.for_training(scenario)
+    recipe = recipe_from(arguments, default)
+    made = {"scenario": scenario.name, "command": " ".join(_command(scenario, recipe, default))}
+    report(arguments, learn(lambda: Game(played), arguments.out, recipe, made=made, note=note))
+
+
+def _eval(arguments: argparse.Namespace, scenario: Scenario) -> None:
+    """Play the teacher and a head on the same seeds: 50 episodes, or 10 matches."""
+    from edge_decide_bench.doom import contest
+
+    seeds = _seeds(arguments, _MATCHES if scenario.bots else _EPISODES)
+    model = players.load(scenario, players.place_of(scenario, arguments.model), arguments.backend)
+    found = contest.contest(scenario, model, seeds)
+    shared.print_json(found) if arguments.json else print("\n".join(contest.in_words(found)))
+
+
+def _play(arguments: argparse.Namespace, scenario: Scenario) -> None:
+    """Play in real time over the serial protocol, and time each decision."""
+    from edge_decide_bench.doom import live
+    from edge_decide_bench.doom.game import Game
+
+    seeds, log = _seeds(arguments, arguments.seconds or 1), live.Log()
+    every, port = arguments.every or scenario.tics, arguments.serial
+    if port and (arguments.model or arguments.backend):
+        arguments.parser.error("with --serial, the model is the one that the device serves")
+    with ExitStack() as stack:
+        shown = arguments.window or arguments.record is not None
+        game = stack.enter_context(closing(Game(scenario, shown=shown, window=arguments.window)))
+        watcher = None
+        if arguments.record:
+            from edge_decide_bench.doom.video import recording
+
+            watcher = stack.enter_context(recording(game, arguments.record))
+        if port is None:
+            place = players.place_of(scenario, arguments.model)
+            players.load(scenario, place, arguments.backend)
+            flags = [
+                f"--model={place}",
+                *[f"--backend={arguments.backend}"] * bool(arguments.backend),
+            ]
+            port, _ = stack.enter_context(
+                serving(flags, "serial", LineSettings(baud=arguments.baud))
+            )
+        client = stack.enter_context(SerialClient(port, arguments.baud))
+        note(f"playing {scenario.name} in real time, and asking every {every} tics. Ctrl-C ends it")
+        tics = (arguments.seconds or math.inf) * TICS_PER_SECOND
+        with suppress(KeyboardInterrupt):
+            live.play(game, client, log, iter(seeds), every, tics, watcher)
+    found = log.summary(every)
+    shared.print_json(found) if arguments.json else print("\n".join(live.in_words(found)))
+
+
+def _seeds(arguments: argparse.Namespace, default: int) -> range:
+    seeds = range(arguments.seed, arguments.seed + (arguments.episodes or default))
+    if seeds.start < 0 or seeds.stop > TRAINING_SEEDS.start:
+        most = TRAINING_SEEDS.start - 1
+        arguments.parser.error(f"seeds go from 0 to {most}; training takes those above")
+    return seeds
+
+
+def _command(scenario: Scenario, recipe: Recipe, default: Recipe) -> Iterator[str]:
+    yield f"edge-decide doom train {scenario.name}"
+    if recipe.head != "facts":
+        yield f"--head {recipe.head}"
+    for name, value in structs.asdict(recipe).items():
+        if value != getattr(default, name):
+            flag = name.replace("_", "-")
+            yield (
+                f"--{'no-' * (not value)}{flag}" if isinstance(value, bool) else f"--{flag} {value}"
+            )

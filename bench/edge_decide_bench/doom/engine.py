@@ -1,0 +1,217 @@
+"""ViZDoom: starting it, holding its buttons, and reading its screen."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import vizdoom
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from edge_decide_bench.doom.moves import WAIT, Move
+from edge_decide_bench.doom.scenarios import Scenario
+from edge_decide_bench.doom.sight import FARTHEST_WALL, Kind, Sight, Thing
+
+_MATCH_RULES = (
+    "-host 1 -deathmatch +sv_forcerespawn 1 +sv_noautoaim 1 +sv_respawnprotect 1 "
+    "+sv_spawnfarthest 1 +sv_nocrouch 1 +viz_respawn_delay 0 +viz_nocheat 0 +name player"
+)
+_BY_NAME: dict[str, Kind] = {"Poison": "poison", "Rocket": "rocket", "ExplosiveBarrel": "barrel"}
+_BY_CATEGORY: dict[str, Kind] = {
+    "Monster": "enemy",
+    "Player": "enemy",
+    "Health": "medikit",
+    "Ammo": "ammunition",
+}
+_RADII = {"Demon": 30, "MarineChainsawVzd": 16, "DoomPlayer": 16}
+_USUAL_RADIUS = 20
+_PLAYER_RADIUS = 16
+_UNITS_PER_DEPTH = 7.3
+_LONGEST_RELOAD = 30
+
+
+class Gauges(Struct, frozen=True):
+    """ViZDoom's game variables, by their names."""
+
+    health: float
+    armor: float
+    selected_weapon_ammo: float
+    attack_ready: float
+    dead: float
+    killcount: float
+    fragcount: float
+    position_x: float
+    position_y: float
+    position_z: float
+    angle: float
+    velocity_x: float
+    velocity_y: float
+
+
+_VARIABLES = [getattr(vizdoom.GameVariable, name.upper()) for name in Gauges.__struct_fields__]
+
+
+class Engine:
+    """A game that moves only when it is told to. With `shown`, it draws all that a person sees."""
+
+    def __init__(self, scenario: Scenario, *, shown: bool = False, window: bool = False) -> None:
+        self._scenario = scenario
+        self._stack = ExitStack()
+        self._folder = self._stack.enter_context(tempfile.TemporaryDirectory())
+        self._game = _configured(scenario, shown)
+        self._game.set_window_visible(window)
+        self._stack.callback(self._game.close)
+        self._trigger_tic = -_LONGEST_RELOAD
+
+    def begin(self, seed: int) -> None:
+        game = self._game
+        if self._scenario.bots:
+            game.close()  # bots carry their plans over into a new episode
+        game.set_seed(seed)
+        if not game.is_running():
+            with _inside(self._folder):  # it keeps its settings in the working folder
+                game.init()
+            game.set_seed(seed)
+        game.new_episode()
+        for _ in range(self._scenario.bots):
+            game.send_game_command("addbot")
+        self._trigger_tic = -_LONGEST_RELOAD
+
+    def hold(self, move: Move, tics: int) -> None:
+        if move.fire and self._game.get_game_variable(vizdoom.GameVariable.ATTACK_READY):
+            self._trigger_tic = self.tic
+        self._game.make_action([*move.buttons.values(), self._scenario.runs], tics)
+
+    def respawn(self) -> None:
+        self._game.respawn_player()
+
+    @property
+    def tic(self) -> int:
+        return self._game.get_episode_time()
+
+    @property
+    def is_over(self) -> bool:
+        return self._game.is_episode_finished()
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._game.is_episode_timeout_reached()
+
+    def gauges(self) -> Gauges:
+        return Gauges(*map(self._game.get_game_variable, _VARIABLES))
+
+    def rivals_frags(self) -> list[int]:
+        server = self._game.get_server_state()
+        return list(server.players_frags[1 : server.player_count])
+
+    def picture(self) -> NDArray[np.uint8]:
+        return np.asarray(self._state().screen_buffer)
+
+    def sight(self, now: Gauges, before: Gauges) -> Sight:
+        """`before` is from the last decision."""
+        state = self._state()
+        east, north = math.cos(math.radians(now.angle)), math.sin(math.radians(now.angle))
+        things = filter(None, (_thing(label, now) for label in state.labels))
+        return Sight(
+            health=int(now.health),
+            hurt=int(max(before.health - now.health, 0)),
+            ammo=int(max(now.selected_weapon_ammo, 0)),
+            can_fire=bool(now.attack_ready and now.selected_weapon_ammo > 0),
+            since_trigger=min(self.tic - self._trigger_tic, _LONGEST_RELOAD),
+            speed=round(now.velocity_x * east + now.velocity_y * north),
+            slide=round(now.velocity_x * north - now.velocity_y * east),
+            turned=_degrees(before.angle - now.angle),
+            place=(round(now.position_x), round(-now.position_y), _degrees(-now.angle)),
+            walls=_walls(state.depth_buffer),
+            things=tuple(sorted(things, key=lambda thing: (thing.range, thing.bearing))),
+        )
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _state(self) -> Any:
+        return self._game.get_state()
+
+
+def _configured(scenario: Scenario, shown: bool) -> vizdoom.DoomGame:
+    game, sizes = vizdoom.DoomGame(), vizdoom.ScreenResolution
+    game.load_config(str(Path(vizdoom.scenarios_path, f"{scenario.stock}.cfg")))
+    game.set_mode(vizdoom.Mode.PLAYER)
+    game.set_episode_timeout(scenario.limit)
+    game.set_available_buttons([getattr(vizdoom.Button, name) for name in (*WAIT.buttons, "SPEED")])
+    game.set_available_game_variables([])
+    game.set_labels_buffer_enabled(True)
+    game.set_depth_buffer_enabled(True)
+    game.set_screen_resolution(sizes.RES_320X240 if shown else sizes.RES_160X120)
+    game.set_screen_format(
+        vizdoom.ScreenFormat.RGB24 if shown else vizdoom.ScreenFormat.DOOM_256_COLORS8
+    )
+    game.set_render_hud(False)  # the status bar would move the horizon
+    game.set_render_weapon(shown)
+    game.set_render_decals(False)
+    game.set_render_particles(False)
+    game.set_render_effects_sprites(shown)
+    if scenario.bots:
+        game.set_doom_map("map01")
+        game.add_game_args(_MATCH_RULES)
+    return game
+
+
+def _thing(label: Any, player: Gauges) -> Thing | None:
+    """The labels are of the sprites that were drawn, so nothing behind a wall has one."""
+    name = label.object_name
+    kind = _BY_NAME.get(name) or _BY_CATEGORY.get(label.object_category)
+    if kind is None:
+        return None
+    east = label.object_position_x - player.position_x
+    north = label.object_position_y - player.position_y
+    if (distance := math.hypot(east, north)) < 1:  # the player's own weapon
+        return None
+    bearing = player.angle - math.degrees(math.atan2(north, east))
+    return Thing(
+        kind,
+        _degrees(bearing),
+        round(distance),
+        abs(distance * math.sin(math.radians(bearing))) < _RADII.get(name, _USUAL_RADIUS),
+        round((label.object_velocity_x * north - label.object_velocity_y * east) / distance),
+        round(label.object_position_z - player.position_z),
+    )
+
+
+def _walls(depth: NDArray[np.uint8]) -> tuple[int, ...]:
+    """From the row of the screen that is level with the eyes."""
+    height, width = depth.shape
+    tangents, secants, sectors = _columns(width)
+    ahead = (depth[height // 2 - 1] + 1.0) * _UNITS_PER_DEPTH
+    leftmost, left, right, rightmost = np.minimum.reduceat(ahead * secants, sectors).tolist()
+    front = ahead[ahead * tangents < _PLAYER_RADIUS].min(initial=FARTHEST_WALL)
+    return tuple(
+        [round(min(each, FARTHEST_WALL)) for each in (leftmost, left, front, right, rightmost)]
+    )
+
+
+@cache
+def _columns(width: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
+    """The view is 90 degrees wide."""
+    tangents = (np.arange(width) + 0.5) / (width / 2) - 1
+    return abs(tangents), np.hypot(tangents, 1), np.arange(4) * width // 4
+
+
+def _degrees(angle: float) -> int:
+    return round((angle + 180) % 360 - 180)
+
+
+@contextmanager
+def _inside(folder: str) -> Iterator[None]:
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)

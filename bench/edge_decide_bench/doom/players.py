@@ -1,0 +1,45 @@
+"""Who can play a scenario: its teacher, a shipped head or a user's model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from edge_decide import Decider
+from edge_decide.errors import ModelError, quoted
+from edge_decide.loading import load_model
+from edge_decide.model import Model
+from edge_decide_bench.doom.scenarios import Scenario
+from edge_decide_models.learning.environment import Step
+
+HEADS = Path(__file__).with_name("heads")
+STREAM = "doom"
+
+Player = Callable[[Step, bool], str]
+"""From a step, and whether it is an episode's first, to an option."""
+
+
+def place_of(scenario: Scenario, model: str | None) -> Path:
+    """`model` is a path, or else the name of a head that ships for this scenario."""
+    shipped = HEADS / scenario.name / (model or "facts")
+    is_shipped = model is None or (model.isidentifier() and not Path(model).exists())
+    return shipped if is_shipped and shipped.exists() else Path(model or shipped)
+
+
+def load(scenario: Scenario, place: Path, backend: str | None) -> Model:
+    model = load_model(place, backend)
+    moves, learned = {move.id for move in scenario.moves}, {*model.manifest.learned}
+    made_for = model.manifest.made.get("scenario", scenario.name)
+    if made_for != scenario.name or (learned and not learned & moves):
+        raise ModelError(
+            "bundle_mismatch",
+            f"{quoted(str(place))} was not trained on {scenario.name}. "
+            f"Train one with `edge-decide doom train {scenario.name}`",
+        )
+    return model
+
+
+def policy(model: Model) -> Player:
+    """A game cannot wait, so it plays `best` also where the model abstains."""
+    decider = Decider(model)
+    return lambda step, is_first: (
+        decider.decide(step.situation, step.options, stream=STREAM, reset=is_first).best
+    )

@@ -1,0 +1,38 @@
+"""How each shipped head is trained: the defaults of `doom train`."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from edge_decide.schema import WHOLE
+from edge_decide_bench.doom.scenarios import TICS_PER_SECOND, Scenario
+from edge_decide_models.learning import Recipe
+
+_COMMON = Recipe(as_quantity=(WHOLE,))
+_FACTS = {
+    "deadly_corridor": structs.replace(_COMMON, clone_steps=8192, ppo_steps=100_000),
+    "defend_the_center": structs.replace(_COMMON, survey_steps=8192, ppo_steps=150_000),
+    "health_gathering_supreme": structs.replace(
+        _COMMON, memory=True, dagger_steps=24_576, ppo_steps=400_000, discount=0.98
+    ),
+    "deathmatch": structs.replace(
+        _COMMON,
+        survey_steps=8192,
+        clone_steps=32_768,
+        dagger_steps=49_152,
+        ppo_steps=600_000,
+        discount=0.98,
+        entropy_bonus=0.005,
+    ),
+}
+_CROSS = structs.replace(_COMMON, head="cross", dagger_steps=24_576, ppo_steps=100_000)
+_SHORT_MATCH = 180 * TICS_PER_SECOND
+
+
+def recipe_for(scenario: Scenario, head: str | None) -> Recipe:
+    return _CROSS if head == "cross" else _FACTS[scenario.name]
+
+
+def for_training(scenario: Scenario) -> Scenario:
+    """Short matches meet more bots, and give the learning curve more points."""
+    return replace(scenario, limit=_SHORT_MATCH) if scenario.bots else scenario

@@ -1,0 +1,38 @@
+"""What a simulator must offer to be learned from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from edge_decide.decider import OptionsLike, SituationLike
+
+
+@dataclass(frozen=True)
+class Step:
+    """The machine as it stands now, written as it would be in a request."""
+
+    situation: SituationLike
+    options: OptionsLike
+    """Those that are open now."""
+    reward: float = 0.0
+    """For the option that led here."""
+    ended: bool = False
+    """The episode is over and nothing could follow, so situation and options are not read."""
+    timed_out: bool = False
+    """The episode is over only because its time is up."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """Those of an episode's last step join the learning curve. Nothing is learned from them."""
+
+    @property
+    def is_last(self) -> bool:
+        return self.ended or self.timed_out
+
+
+class Environment(Protocol):
+    """It may also have `advice() -> str`, the id that a teacher would choose now, and `close()`."""
+
+    def reset(self, seed: int) -> Step:
+        """Begin an episode. The seed, and nothing before it, decides its chance events."""
+
+    def step(self, option: str) -> Step:
+        """Carry out the option with this id."""

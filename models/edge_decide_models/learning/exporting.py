@@ -1,0 +1,76 @@
+"""A policy as an ordinary bundle. The critic stays behind."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from edge_decide import loading, repeats
+from edge_decide.bundle import Bundle
+from edge_decide.calibration import Calibration
+from edge_decide.errors import quoted
+from edge_decide.manifest import with_memory
+from edge_decide.topics import Topics
+from edge_decide_models import bundling
+from edge_decide_models.calibrating import least_familiarity, topics_of
+from edge_decide_models.data import Row
+from edge_decide_models.learning.observing import Met
+from edge_decide_models.learning.policies import Policy
+from edge_decide_models.learning.recipe import Recipe
+
+
+def export(
+    policy: Policy,
+    survey: Sequence[Row],
+    recipe: Recipe,
+    default: Bundle,
+    made: Mapping[str, Any],
+    folder: Path,
+) -> str:
+    """Gives the model's id."""
+    observer, directions = policy.observer, policy.directions()
+    topics = topics_of(directions, recipe.seed)
+    likeness = [Topics(topics).familiarity(each) or 0.0 for each in directions]
+    # Even odds mean that either option will do, so they are no reason to abstain.
+    calibration = Calibration(
+        {"choice": 1.0},
+        min_confidence=0.0,
+        knows_readings=True,
+        min_familiarity=least_familiarity(likeness),
+        knows_new_options=recipe.head == "facts" and observer.reader.compares_options,
+    )
+    manifest = structs.replace(
+        default.manifest,
+        general=None,
+        calibration=calibration,
+        question=bundling.trained_question(survey),
+        learned=observer.learned,
+        schema=policy.schema and observer.widened(policy.schema),
+        made=bundling.made(seed=recipe.seed, **made),
+    )
+    negations = np.array(sorted(observer.met.negations), np.uint32)
+    experience = repeats.to_tensors({}, with_menu=False) | {
+        "topics": topics,
+        "negations": negations,
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        manifest = with_memory(manifest) if recipe.memory else manifest
+        parts = recipe.head, policy.weights(), experience
+        bundle = bundling.with_head(default, manifest, *parts, Path(scratch))
+        loading.export(bundle, folder)
+    return bundle.id
+
+
+def warnings(met: Met) -> Iterator[str]:
+    longer = "If the machine is like that, learn again with a longer survey"
+    remarks = (
+        (met.unread, "these facts came only after the survey, and are not read"),
+        (met.untrained, "these options came only after the survey, and are known by their words"),
+        (met.unsound, "the model abstains where these facts fail, go missing or have a new name"),
+    )
+    for names, remark in remarks:
+        if names:
+            yield f"{remark}: {quoted(sorted(names))}. {longer}"

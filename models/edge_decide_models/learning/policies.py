@@ -1,0 +1,179 @@
+"""The `facts` and `cross` heads as policies: a batch of steps in, log-probabilities out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edge_decide import spans
+from edge_decide.encoder import WIDTH
+from edge_decide.heads import cross
+from edge_decide.heads.cosine import direction
+from edge_decide.heads.facts import INNER
+from edge_decide.onnx_session import Floats
+from edge_decide.reading import Reader, read_whole
+from edge_decide.schema import Schema
+from edge_decide_models import cross_fitting, facts_fitting
+from edge_decide_models.cross_head import CrossHead
+from edge_decide_models.data import Row
+from edge_decide_models.facts_head import FactsHead
+from edge_decide_models.learners import Weights
+from edge_decide_models.learning.batches import Batch
+from edge_decide_models.learning.observing import Observer, View
+from edge_decide_models.records import blaming
+
+_CLOSED = -1e4
+_NOISE_ROWS = 256
+_SAMPLE = 512
+
+
+class Policy(nn.Module, ABC):
+    head: FactsHead | CrossHead
+    schema: Schema | None
+    has_memory = False
+    cloning_rate: float
+    _noise_size: float
+
+    def __init__(self, observer: Observer) -> None:
+        super().__init__()
+        self.observer = observer
+        self._noise = torch.zeros(_NOISE_ROWS, WIDTH)
+
+    def view(self, row: Row) -> View:
+        return self.observer.view(row)
+
+    def forward(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        """The views are runs of steps, one run after another, and `is_first` is [runs, steps].
+
+        `states` are from before each run, and those that come back are from after it.
+        """
+        logits, states = self._logits(batch, states, is_first)
+        return logits.masked_fill(batch.closed, _CLOSED).log_softmax(dim=-1), states
+
+    def shake(self) -> None:
+        """Move the encoder's rows as another CPU would, so that nothing rests on their rounding."""
+        self._noise = self._noise_size * torch.randn(_NOISE_ROWS, WIDTH)
+
+    @torch.no_grad()
+    def soften(self, temperature: float) -> None:
+        for parameter in self.head.score.parameters():
+            parameter.div_(temperature)
+
+    @abstractmethod
+    def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
+    def weights(self) -> Weights:
+        """As a bundle holds them."""
+
+    @abstractmethod
+    def directions(self) -> Floats:
+        """Of the text that it knows."""
+
+
+class FactsPolicy(Policy):
+    head: FactsHead
+    cloning_rate = 2e-3
+    _noise_size = facts_fitting.ROW_NOISE
+
+    def __init__(self, observer: Observer, *, memory: bool) -> None:
+        super().__init__(observer)
+        self.schema, self.has_memory = observer.schema, memory
+        self.head = FactsHead(memory=memory)
+        self.table = facts_fitting.Table(observer.reader.name_count, observer.scales)
+
+    def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        head, table, sides = self.head, self.table(), (batch.facts, batch.options)
+        rows = [side.wordings + self._noise[side.used % _NOISE_ROWS] for side in sides]
+        facts, options = (
+            head.within_item(side.vectors(head.read(own), table))
+            for side, own in zip(sides, rows, strict=True)
+        )
+        option_words = batch.options.words.gather(1, batch.starts)[batch.offer]
+        links = (rows[1] @ rows[0].T)[option_words[:, :, None], batch.facts.words[:, None, :]]
+        pooling, linked, bias = head.settle(links, batch.facts.is_item[:, None, :])
+        gist = head.among_facts(pooling @ facts)
+        if self.has_memory:
+            recalled, states = self._recall(batch.views, gist, states, is_first)
+            gist = gist + recalled
+        options = (batch.members @ options).index_select(0, batch.offer)
+        closed = batch.closed if batch.closed.any() else None
+        return head.weigh(options + gist + linked, facts, bias, closed), states
+
+    def _recall(
+        self, views: Sequence[View], gist: Tensor, states: Tensor, is_first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        is_sound = torch.tensor([view.is_sound for view in views]).reshape(is_first.shape)
+        taken = []
+        for at, each in enumerate(gist.reshape(*is_first.shape, INNER).unbind(1)):
+            states = states * ~is_first[:, at, None]
+            taken.append(self.head.memory.take_in(each, states))
+            states = torch.where(is_sound[:, at, None], taken[-1], states)
+        return self.head.memory.recall(torch.stack(taken, 1).reshape(gist.shape)), states
+
+    def weights(self) -> Weights:
+        return facts_fitting.weights_of(self.head, self.table, self.observer.scales)
+
+    def directions(self) -> Floats:
+        words = self.observer.words
+        found = [words.read(text).direction for text in sorted(self.observer.met.texts)]
+        return np.array(found, np.float32).reshape(-1, WIDTH)
+
+
+class CrossPolicy(Policy):
+    head: CrossHead
+    cloning_rate = 1e-3
+    _noise_size = cross_fitting.OPTION_NOISE / 2
+
+    def __init__(self, observer: Observer, schema: Schema | None, rows: Sequence[Row]) -> None:
+        super().__init__(observer)
+        self.schema = schema
+        self._read = Reader(schema, (), as_text=True).situation if schema else read_whole
+        self._numbers: dict[spans.Wording, int] = {}
+        self._option_rows: list[Floats] = []
+        self.head = CrossHead()
+        sample = rows[:: max(len(rows) // _SAMPLE, 1)]
+        encoded = list(map(self._encode, sample))
+        self._directions = np.array([direction([each]) for each in encoded])
+        for row in sample:
+            self._offered(row)
+        self._of_situations, self._of_options = cross_fitting.scalings(
+            np.concatenate(encoded), np.array(self._option_rows)
+        )
+
+    def view(self, row: Row) -> View:
+        view = super().view(row)
+        rows = self._of_situations(torch.from_numpy(self._encode(row))).half()
+        view.encoded = rows, self._offered(Row(row.place, row.situation, view.menu, None))
+        return view
+
+    def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        rows, offered = zip(*[view.encoded for view in batch.views], strict=True)
+        used, places = np.unique(facts_fitting.padded(offered, 0), return_inverse=True)
+        options = torch.from_numpy(np.array([self._option_rows[number] for number in used]))
+        queries = self.head.query(self._of_options(options + self._noise[used % _NOISE_ROWS]))
+        situations, hidden = cross_fitting.padded(rows)
+        logits = cross_fitting.LOGIT_GAIN * self.head.logits(situations.float(), queries, hidden)
+        return logits.gather(1, torch.from_numpy(places.reshape(len(rows), -1))), states
+
+    def weights(self) -> Weights:
+        return cross_fitting.weights_of(self.head, self._of_situations, self._of_options)
+
+    def directions(self) -> Floats:
+        return self._directions
+
+    def _encode(self, row: Row) -> Floats:
+        with blaming(row.place):
+            return cross_fitting.situation_rows(self._read(row.situation), self.observer.encoding)
+
+    def _offered(self, row: Row) -> np.typing.NDArray[np.intp]:
+        wordings = cross.wordings(row.menu)
+        for at, wording in enumerate(wordings):
+            if wording not in self._numbers:
+                with blaming(row.place):
+                    found = cross_fitting.option_row(wording, at, self.observer.encoding)
+                self._numbers[wording] = len(self._option_rows)
+                self._option_rows.append(found)
+        return np.array([self._numbers[wording] for wording in wordings])

@@ -1,0 +1,107 @@
+"""A user's environment, with all that it says checked."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from numbers import Real
+
+from msgspec import Struct
+
+from edge_decide.errors import DataError, RequestError, quoted, suggestion
+from edge_decide.menu import complete
+from edge_decide.request import parse_question, parse_situation
+from edge_decide_models.data import Row
+from edge_decide_models.learning.environment import Environment, Step
+
+Episode = dict[str, float]
+"""Its `return`, which is the sum of its rewards, and the environment's own scores."""
+
+_LONGEST_EPISODE = 1_000_000
+_menu_of = lru_cache(1024)(lambda question: complete(question, None))
+
+
+class Outcome(Struct, frozen=True):
+    reward: float
+    row: Row | None
+    """What came of the step. None if the episode ended there."""
+    episode: Episode | None
+    """If the episode is over."""
+
+
+class Simulator:
+    row: Row
+    """What is to be decided now."""
+
+    def __init__(self, environment: Environment) -> None:
+        for method in ("reset", "step"):
+            if not callable(getattr(environment, method, None)):
+                raise _bad(f"{quoted(environment)} has no method {method}. Write one")
+        self._environment = environment
+        self._advise: Callable[[], str] | None = getattr(environment, "advice", None)
+
+    @property
+    def has_teacher(self) -> bool:
+        return self._advise is not None
+
+    def reset(self, seed: int) -> None:
+        self._seed, self.steps, self._return = seed, 0, 0.0
+        step = self._checked(self._environment.reset(seed))
+        if step.is_last:
+            raise _bad(f"{self._place} is already the last. Begin an episode with a choice")
+        self.row = self._row(step)
+
+    def step(self, option: str) -> Outcome:
+        self.steps += 1
+        step = self._checked(self._environment.step(option))
+        self._return += float(step.reward)
+        if not step.ended:
+            self.row = self._row(step)
+        episode = None
+        if step.is_last:
+            episode = {"return": self._return} | {k: float(v) for k, v in step.scores.items()}
+        return Outcome(float(step.reward), None if step.ended else self.row, episode)
+
+    def advice(self) -> str:
+        assert self._advise
+        option, answers = self._advise(), self.row.menu.answers
+        if option not in answers:
+            cause = f"at {self._place} the teacher chose {quoted(option)}, which is not open"
+            raise _bad(f"{cause}; {suggestion(str(option), answers)}")
+        return option
+
+    def close(self) -> None:
+        if close := getattr(self._environment, "close", None):
+            close()
+
+    @property
+    def _place(self) -> str:
+        return f"step {self.steps} of the episode with seed {self._seed}"
+
+    def _checked(self, step: object) -> Step:
+        if not isinstance(step, Step):
+            remedy = "Return one, or for Gymnasium use GymEnvironment"
+            raise _bad(f"{self._place} is {quoted(step)}, not a Step. {remedy}")
+        for name, value in (("reward", step.reward), *step.scores.items()):
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise _bad(f"the {name} of {self._place} is {quoted(value)}. Give a finite number")
+        if self.steps > _LONGEST_EPISODE:
+            raise _bad(f"{self._place} is past the limit. End it sooner, with timed_out=True")
+        return step
+
+    def _row(self, step: Step) -> Row:
+        try:
+            menu = _menu_of(parse_question({"options": step.options}))
+            return Row(self._place, parse_situation(step.situation), menu, None)
+        except RequestError as error:
+            raise _bad(f"{self._place}: {error}") from None
+
+
+def play(simulator: Simulator, seed: int, choose: Callable[[], str]) -> Episode:
+    simulator.reset(seed)
+    while (episode := simulator.step(choose()).episode) is None:
+        pass
+    return episode
+
+
+def _bad(message: str) -> DataError:
+    return DataError("bad_environment", message)

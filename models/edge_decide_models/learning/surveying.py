@@ -1,0 +1,44 @@
+"""A first look at the machine, which fixes the facts, the options and the scales of a head."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edge_decide.lifting import folded
+from edge_decide.schema import Schema
+from edge_decide_models import columns, fields
+from edge_decide_models.columns import Wishes
+from edge_decide_models.data import Row
+from edge_decide_models.learning.recipe import TRAINING_SEEDS, Recipe
+from edge_decide_models.learning.simulator import Simulator
+from edge_decide_models.survey import check_overruled
+
+_STRAYING = 0.2
+
+
+def explore(simulator: Simulator, recipe: Recipe) -> list[Row]:
+    """Whole episodes: the teacher's with some slips, or with no teacher at random."""
+    rng, rows = random.Random(recipe.seed), []
+    simulator.reset(rng.choice(TRAINING_SEEDS))
+    for _ in range(recipe.survey_steps):
+        any_option = rng.choice(simulator.row.menu.answers)
+        label = simulator.advice() if simulator.has_teacher else any_option
+        rows.append(replace(simulator.row, label=label))
+        if simulator.step(any_option if rng.random() < _STRAYING else label).episode:
+            simulator.reset(rng.choice(TRAINING_SEEDS))
+    return rows
+
+
+def schema_of(rows: Sequence[Row], recipe: Recipe, *, lifted: bool) -> Schema:
+    """A simulator says only what matters, so no fact is left out as it might be of a log."""
+    names, quantities = (
+        frozenset(map(folded, each)) for each in (recipe.as_name, recipe.as_quantity)
+    )
+    wishes = Wishes(names=names, quantities=quantities)
+    found = {key: each for key, each in columns.situation_columns(rows).items() if each.values}
+    situation = fields.situation_fields(found, rows, wishes, lifted=lifted)
+    if not lifted:
+        return Schema(situation)
+    schema = Schema(situation, fields.option_fields(rows, wishes))
+    check_overruled(replace(wishes, quantities=quantities - {""}), schema)
+    return schema
