@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from edge_decide import Decider
 from operating import three_models
-from support import run_json, write_head
+from support import ROOT, run_json, stored, write_head
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -52,6 +52,19 @@ def lite_bundle(tmp_path_factory):
         folder = tmp_path_factory.mktemp("lite")
         run_json("model", "build", "--backend", "tflite-int8", "--out", folder)
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def sorter_bundle(tmp_path_factory):
+    """A stored model with memory, for `simulators.Sorter`."""
+    folder = tmp_path_factory.mktemp("sorter")
+    stored(shutil.copytree(ROOT / "tests/runtime/format_4", folder, dirs_exist_ok=True))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sorter(sorter_bundle):
+    return Decider.load(sorter_bundle)
 
 
 @pytest.fixture

@@ -21,6 +21,12 @@ class Device:
         self.now, self.work_s, self.asked, self.records = 0.0, 0.0, [], []
         self.model, self._settings, self._id = model, LineSettings(**settings), 0
         timed = SimpleNamespace(id=model.id, manifest=model.manifest, step=self._step)
+        if model.manifest.has_memory:
+            timed.tokenize, timed.encode, timed.advance = (
+                model.tokenize,
+                model.encode,
+                self._advance,
+            )
         menus = {
             name: each.completed(model.manifest.question) for name, each in (menus or {}).items()
         }
@@ -51,6 +57,11 @@ class Device:
         self.asked.append(request)
         self.now += self.work_s
         return self.model.step(request, state)
+
+    def _advance(self, job, state):
+        self.asked.append(job.request)
+        self.now += self.work_s
+        return self.model.advance(job, state)
 
 
 def _as_bytes(body):

@@ -68,7 +68,8 @@ class PythonHost:
         common = {"closed": closed, "option_facts": facts}
         if call["verb"] == "RECORD":
             return calls.record(menu, call["situation"], call["answer"], call["source"], **common)
-        return calls.choose(menu, call["situation"], probabilities="all" in call, **common)
+        common |= {"probabilities": "all" in call, "reset": call.get("reset", False)}
+        return calls.choose(menu, call["situation"], **common)
 
 
 def _outcome_of(answer):
@@ -226,6 +227,8 @@ class CHost:
             self._put(value)
         for index in {*range(count)} - {*opened}:
             self.c.ed_close(self.client, index)
+        if call.get("reset"):
+            self.c.ed_reset_stream(self.client)
         if "all" in call:
             self._listed = count
             self.c.ed_want_all(self.client)
@@ -244,7 +247,9 @@ class CHost:
 
 def _entries(menu):
     yield from (
-        (key, menu[key]) for key in ("type", "instructions", "min_confidence") if key in menu
+        (key, menu[key])
+        for key in ("type", "instructions", "min_confidence", "stream")
+        if key in menu
     )
     for fact in menu.get("facts", ()):
         yield ("fact", fact) if isinstance(fact, str) else ("list", fact["list"])

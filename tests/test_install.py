@@ -39,6 +39,9 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         assert json.loads(call(command, "bench", *quickly, "--json").stdout)["results"]
         assert "[build]" in call(command, "model", "build", check=False).stderr
         assert "[peers]" in call(command, "bench", "--peers", check=False).stderr
+        assert "[doom]" in call(command, "doom", "eval", "deathmatch", check=False).stderr
+        [head] = venv.glob("lib/*/site-packages/edge_decide_bench/doom/heads/deathmatch/facts")
+        assert "doom train" in call(command, "model", "inspect", head).stdout
         assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
         assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
         train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]

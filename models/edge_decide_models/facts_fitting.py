@@ -27,6 +27,7 @@ _WEIGHT_DECAY = 0.01
 _BENDING_COST = 4.0
 """Per row. It keeps a scale flat wherever the data does not ask for more, as a tree would."""
 _MOST_BENDING_COST = 2e-3
+_TILT = 6.0
 _FACT_DROPOUT = 0.02
 _ID_DROPOUT = 0.5
 _WITHOUT_THE_RIGHT_ONE = 0.12
@@ -64,6 +65,12 @@ class Table(nn.Module):
         self.names = nn.Parameter(torch.randn(names, INNER) / 2)
         self.bends = nn.Parameter(torch.zeros(len(scales.knots), INNER))
         self.scale_of_knot = torch.from_numpy(scales.knots // 2 + 1).long()
+
+    @torch.no_grad()
+    def tilt(self) -> None:
+        """Give each flat line a random slope, so that numbers show before anything is learned."""
+        sizes = self.scale_of_knot.bincount()[:, None]
+        self.bends.add_((_TILT * torch.randn(len(sizes), INNER) / sizes)[self.scale_of_knot])
 
     def forward(self) -> Tensor:
         lines, scale = self.bends.cumsum(dim=0), self.scale_of_knot

@@ -18,6 +18,7 @@ class Inspection:
     model: str
     format: int
     head: str
+    memory: bool
     base: str
     backends: list[str]
     bytes: int
@@ -41,6 +42,7 @@ def inspect(bundle: Bundle, place: Path) -> Inspection:
         bundle.id,
         manifest.format,
         manifest.head,
+        manifest.has_memory,
         manifest.base,
         list(manifest.encoders),
         sum(bundle.paths[file].stat().st_size for file in manifest.files),
@@ -59,6 +61,7 @@ def in_words(found: Inspection) -> Iterator[str]:
     rows = {
         "model": [f"{found.model}, whose hashes and known answers are right"],
         "head": [f"{found.head}, on {found.base} ({', '.join(found.backends)})"],
+        "memory": ["yes, so each request must name its stream" * found.memory],
         "size": [f"{found.bytes / 1e6:.1f} MB, in bundle format {found.format}"],
         "made": [
             ", ".join(f"{key} {value}" for key, value in found.made.items() if value is not None)
@@ -87,6 +90,8 @@ def _read(fields: Mapping[str, Field]) -> dict[str, Field]:
 
 
 def _threshold(least: float) -> str:
+    if least == 0:
+        return "never for a low probability"
     return "on every new situation" if least > 1 else f"below a probability of {least:.2f}"
 
 

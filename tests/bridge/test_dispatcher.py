@@ -1,36 +1,29 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
 from edge_decide import EdgeDecideError
 from edge_decide.request import parse_request
 from edge_decide_bridge.dispatcher import Dispatcher
+from simulators import GATES, belt
 from support import BELT, JOBS
 
 
-def count_steps(request, state):
-    """A model with memory: its decision is how many steps its stream has taken."""
-    if request.situation.text == "crash":
-        raise ZeroDivisionError
-    steps = (state or 0) + 1
-    return SimpleNamespace(steps=steps, reason=None), steps
+def test_state_is_kept_by_link_and_only_on_success(sorter, monkeypatch):
+    dispatcher = Dispatcher(sorter.model)
 
+    def ask(link, situation, reset=False):
+        request = parse_request({"situation": situation, "stream": "s", "reset": reset})
+        return dispatcher.decide(link, request).choice
 
-def test_state_is_kept_by_link_and_stream_and_only_on_success():
-    dispatcher = Dispatcher(SimpleNamespace(id="counter", step=count_steps))
-
-    def ask(link, stream, situation="go"):
-        request = parse_request({"situation": situation, "stream": stream})
-        return dispatcher.decide(link, request).steps
-
-    assert [ask("a", "s"), ask("a", "s"), ask("a", "t"), ask("b", "s")] == [1, 2, 1, 1]
-    assert [ask("a", None), ask("a", None)] == [1, 1]
-    with pytest.raises(EdgeDecideError) as caught:
-        ask("a", "s", "crash")
+    assert [ask("a", belt(0, "red"), True), ask("b", belt(0, "blue"), True)] == GATES
+    with monkeypatch.context() as patch:
+        patch.setattr("edge_decide.model.conclude", lambda *_: 1 / 0)
+        with pytest.raises(EdgeDecideError) as caught:
+            ask("a", belt(0, "blue"), True)
     assert caught.value.code == "internal"
-    assert ask("a", "s") == 3
+    assert [ask("a", belt(10)), ask("b", belt(10))] == GATES
 
 
 def test_a_request_is_answered_while_another_is_inside_the_encoder(default, monkeypatch):

@@ -116,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         case 6: ed_number(client, (int32_t)((uint32_t)next() << 24), value & 15); break;
         case 7: ed_text(client, next_text()); break;
         case 8: ed_close(client, value & 3), closed |= 1u << (value & 3); break;
-        case 9: value & 1 ? ed_want_all(client) : ed_failed(client); break;
+        case 9: value & 1 ? ed_want_all(client) : value & 2 ? ed_reset_stream(client) : ed_failed(client); break;
         case 10: value & 1 ? ed_cancel(client) : ed_menu_changed(client, menus); break;
         case 11: now += value; break;
         case 12: ed_feed(client, value), feed(client, next_text()); break;

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from devices import Device, framed
 from edge_decide_bridge import LinkMenu, conversation
 from hosts import PATIENCE_MS, STATUSES, CHost, PythonHost, c_library, c_menu
+from simulators import GATES, belt
 from support import BELT, JOBS
 
 each_client = pytest.mark.parametrize("client", [CHost, PythonHost])
@@ -238,3 +239,21 @@ def test_a_changed_menu_is_sent_again(device):
     menu.entries[0].text, menu.entries[3].text = first, last
     host.c.ed_menu_changed(host.client, byref(menu))
     assert finish(host, device, ON_JOBS)["best"] == 3
+
+
+@each_client
+def test_a_menus_stream_is_kept_and_reset_and_its_loss_is_told(client, sorter):
+    host, device = client(), Device(sorter.model)
+    menu = {"stream": "belt", "facts": ["label", "position cm"], "options": GATES}
+
+    def ask(situation, **more):
+        return finish(
+            host, device, {"verb": "DECIDE", "menu": menu, "situation": situation, **more}
+        )
+
+    for index, label in enumerate(["red", "blue", "red"]):
+        assert ask(belt(0, label), reset=True)["best"] == index % 2
+        assert ask(belt(10)).items() >= {"status": "choice", "best": index % 2}.items()
+    assert [request.reset for request in device.asked[-2:]] == [True, False]
+    device.restart()
+    assert ask(belt(20))["reason"] == "no_memory"

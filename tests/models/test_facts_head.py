@@ -13,7 +13,8 @@ from edge_decide.heads import facts
 from edge_decide.heads.facts import INNER, SHAPES, Layout
 from edge_decide.menu import Menu, complete
 from edge_decide.reading import CODE_SCALE, Form
-from edge_decide.request import parse_request, parse_situation
+from edge_decide.request import parse_request
+from edge_decide.streams import Streams, parse_situation
 from edge_decide_models.columns import Wishes, situation_columns
 from edge_decide_models.data import Row
 from edge_decide_models.facts_head import FactsHead
@@ -172,7 +173,7 @@ def test_options_with_facts_of_their_own(tmp_path):
     assert decide("a job", robots((9, "busy"), (40, "idle"), (20, "idle"))).choice == "r2"
     assert decide("a job", robots((9, "busy"), (40, "busy"))).reason == "no_fit"
     request = parse_request({"situation": "a job", "options": robots((40, "idle"), (9, "idle"))})
-    influences = explained(Decider.load(tmp_path).model, request).explanation.influences
+    influences = explained(Decider.load(tmp_path).model, Streams(), request).explanation.influences
     assert influences[0].part == "m (of the options)"
     strange = decide("a job", robots((9, "not idle"), (40, "idle")))
     assert (strange.reason, strange.bad_facts) == ("unfamiliar", ("r0.state",))

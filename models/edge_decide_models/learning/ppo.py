@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from edge_decide_models.facts_fitting import Table
 from edge_decide_models.learning.batches import Batch
 from edge_decide_models.learning.critic import Critic
 from edge_decide_models.learning.observing import View
@@ -13,6 +14,7 @@ from edge_decide_models.learning.recipe import Recipe
 
 _EPOCHS = 2
 _BATCH_STEPS = 256
+_FEWEST_BATCHES = 8
 _CLIP = 0.2
 _GAE_LAMBDA = 0.9
 _CRITIC_RATE = 1e-3
@@ -27,6 +29,10 @@ class Ppo:
         self.policy, self.critic, self._recipe = policy, Critic(policy.observer), recipe
         self.optimizer = torch.optim.Adam(policy.parameters(), eps=1e-5, fused=True)
         self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), _CRITIC_RATE, fused=True)
+        if recipe.stages[0] == "ppo":  # rewards alone are too faint a signal to bend a flat line
+            for part in (*policy.modules(), self.critic.table):
+                if isinstance(part, Table):
+                    part.tilt()
 
     @torch.no_grad()
     def loosen(self, lessons: Trace, rng: np.random.Generator) -> None:
@@ -47,7 +53,7 @@ class Ppo:
         self.optimizer.param_groups[0]["lr"] = recipe.learning_rate * min(0.1 + 30 * done, 1 - done)
         runs = torch.cat([trace.runs(policy, rng) for _ in range(_EPOCHS)])
         entropies, divergences = [], []
-        for some in torch.split(runs, _BATCH_STEPS // runs.shape[1]):
+        for some in torch.split(runs, max(_batch_steps(trace) // runs.shape[1], 1)):
             steps, log_probabilities = trace.replay(policy, some)
             chosen = log_probabilities.gather(1, torch.tensor([[step.action] for step in steps]))
             change = chosen.flatten() - torch.tensor([step.log_probability for step in steps])
@@ -88,7 +94,7 @@ class Ppo:
 
         targets = values + advantages
         order = np.concatenate([rng.permutation(len(views)) for _ in range(_CRITIC_EPOCHS)])
-        for some in torch.split(torch.from_numpy(order), _BATCH_STEPS):
+        for some in torch.split(torch.from_numpy(order), _batch_steps(trace)):
             guesses = self.critic(Batch([views[at] for at in some.tolist()], self.policy.observer))
             self.critic_optimizer.zero_grad()
             torch.autograd.backward(nn.functional.mse_loss(guesses, targets[some]))
@@ -100,6 +106,10 @@ class Ppo:
     def _values(self, views: list[View]) -> Tensor:
         parts = (views[at : at + _BATCH_STEPS] for at in range(0, len(views), _BATCH_STEPS))
         return torch.cat([self.critic(Batch(part, self.policy.observer)) for part in parts])
+
+
+def _batch_steps(trace: Trace) -> int:
+    return min(_BATCH_STEPS, len(trace) // _FEWEST_BATCHES)
 
 
 def _discounted(values: Tensor, factors: Tensor, lanes: int) -> Tensor:
