@@ -1,29 +1,28 @@
-"""The deathmatch teacher's knowledge of the map: a lap of the corridors where bots gather."""
+"""The deathmatch teacher's knowledge of the map.
+
+Bots gather in the outer corridors, and in the pit in the middle, whose only way out is its stairs.
+A place is a complex number: east, and i times south.
+"""
 
 import math
 from itertools import pairwise
 
-# A place is a complex number: east, and i times south.
-_CORNERS = (
-    1295 - 1230j,
-    -370 - 1230j,
-    -370 - 815j,
-    30 - 815j,
-    30 - 35j,
-    1000 - 35j,
-    1000 - 255j,
-    1295 - 255j,
-)
-_LEGS = tuple(pairwise((*_CORNERS, _CORNERS[0])))
+Path = tuple[complex, ...]
+
+_STAIRS_TOP, _SOUTH_WINDOW = 512 - 1240j, 512 - 45j
+_BY_THE_WEST = (_STAIRS_TOP, -385 - 1250j, -370 - 815j, 30 - 815j, 30 - 35j, _SOUTH_WINDOW)
+_BY_THE_EAST = (130 - 1240j, 1265 - 1250j, 1270 - 245j, 1000 - 255j, 1000 - 35j, _SOUTH_WINDOW)
+_THROUGH_THE_PIT = (_SOUTH_WINDOW, _STAIRS_TOP)
 _LOOK_AHEAD = 210
 _CORNER_CUT = 70
-_WAYS_OUT = (
-    # Rooms off the lap, by their north-west and south-east corners, and where to head from them.
-    (330 - 560j, 905 - 445j, 500 - 620j),
-    (330 - 445j, 905 - 330j, 500 - 250j),
-    (125 - 905j, 905 - 125j, 60 - 510j),
-    (60 - 1030j, 925 - 925j, -20 - 975j),
-    (925 - 1030j, 1060 - 330j, 1000 - 200j),
+_WAYS_ON = (
+    # Rooms off the paths, by their north-west and south-east corners, and where to head from them.
+    (430 - 1180j, 600 - 880j, _STAIRS_TOP),
+    (440 - 150j, 590 + 0j, 512 - 300j),
+    (60 - 1030j, 430 - 925j, 512 - 1000j),
+    (600 - 1030j, 925 - 925j, 512 - 1000j),
+    (925 - 1030j, 1060 - 200j, 1000 - 35j),
+    (220 + 40j, 800 + 360j, _SOUTH_WINDOW),
 )
 
 
@@ -35,10 +34,21 @@ def bearing(east: int, south: int, heading: int) -> float:
 
 
 def _goal(here: complex) -> complex:
-    for low, high, way_out in _WAYS_OUT:
-        if low.real <= here.real < high.real and low.imag <= here.imag < high.imag:
-            return way_out
-    return min((_along(here, *leg) for leg in _LEGS), key=lambda found: found[0])[1]
+    for low, high, goal in _WAYS_ON:
+        if _is_within(here, low, high):
+            return goal
+    path: Path = _BY_THE_EAST if here.real > 512 else _BY_THE_WEST
+    if _is_within(here, 120 - 900j, 905 - 120j):
+        path = _THROUGH_THE_PIT
+    elif _is_within(
+        here, 130 - 1510j, 900 - 1030j
+    ):  # from the north hall, east has more ammunition
+        path = _BY_THE_EAST
+    return min((_along(here, *leg) for leg in pairwise(path)), key=lambda found: found[0])[1]
+
+
+def _is_within(here: complex, low: complex, high: complex) -> bool:
+    return low.real <= here.real < high.real and low.imag <= here.imag < high.imag
 
 
 def _along(here: complex, start: complex, end: complex) -> tuple[float, complex]:

@@ -19,13 +19,17 @@ _FACTS = {
         _COMMON,
         survey_steps=8192,
         clone_steps=32_768,
-        dagger_steps=49_152,
-        ppo_steps=600_000,
+        dagger_steps=98_304,
+        ppo_steps=327_680,
+        round_steps=8192,
         discount=0.98,
-        entropy_bonus=0.005,
+        learning_rate=1.5e-4,
+        entropy_bonus=0.002,
     ),
 }
-_CROSS = structs.replace(_COMMON, head="cross", dagger_steps=24_576, ppo_steps=100_000)
+_CROSS = structs.replace(
+    _COMMON, head="cross", survey_steps=2048, clone_steps=8192, dagger_steps=8192, ppo_steps=100_000
+)
 _SHORT_MATCH = 180 * TICS_PER_SECOND
 
 

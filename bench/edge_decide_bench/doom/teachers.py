@@ -1,6 +1,6 @@
 """Scripted players. Each knows only what its scenario's facts say, so a head can learn it.
 
-Their thresholds come from a cross-entropy search on training seeds.
+Their thresholds were searched for on training seeds.
 """
 
 import math
@@ -74,46 +74,57 @@ def health_gathering_supreme(seen: Sight) -> Move:
 
 
 def deathmatch(seen: Sight) -> Move:
-    """Run laps of the outer corridors, pick up what is needed, and fight whoever shows."""
+    """Run laps through the pit, pick up what is needed, and fight whoever shows."""
     is_launching = not seen.can_fire and seen.since_trigger < _LAUNCH_TICS
     enemies = [e for e in seen.all("enemy")[:3] if e.range < 900 and abs(e.rise) < 45]
     if enemies and (seen.ammo or is_launching):
         return _fight(seen, min(enemies, key=lambda e: e.range + 5 * abs(e.bearing)), is_launching)
     if is_launching:
         return Move(BACK)
-    wanted = [a for a in seen.all("ammunition")[:1] if a.range < (330 if seen.ammo < 9 else 125)]
-    wanted += [kit for kit in seen.all("medikit")[:1] if seen.health < 42 and kit.range < 330]
+    wanted = [a for a in seen.all("ammunition")[:1] if a.range < (600 if seen.ammo < 6 else 200)]
+    wanted += [kit for kit in seen.all("medikit")[:1] if seen.health < 55 and kit.range < 330]
     way = wanted[0].bearing if wanted else patrol.bearing(*seen.place)
     leftmost, left, front, right, rightmost = seen.walls
-    turn = _side(way - seen.turned / 2, 7)
+    turn = _steer(seen, way) if abs(way) > 6 else 0
     if front < 50 and abs(way) < 45:
         return Move(FORWARD, turn, _side(right + rightmost - left - leftmost) or RIGHT)
-    walk = FORWARD if abs(way) < 70 else BACK * (abs(way) > 120)
+    walk = FORWARD if abs(way) < 85 else BACK * (abs(way) > 120)
     return Move(walk, turn, _side(way - 2 * seen.slide, 20))
 
 
 def _fight(seen: Sight, target: Thing, is_launching: bool) -> Move:
-    """Lead the target by half, since bots dodge, and keep clear of the blast."""
+    """Close in, lead a target that is slow enough to hit, and keep clear of the blast."""
     _, left, front, right, _ = seen.walls
-    lead = math.atan(target.drift / _ROCKET_SPEED) / 2 - 2.8 * seen.slide / target.range
+    slide = seen.slide * (seen.can_fire or seen.since_trigger < 6)  # it moves on until the launch
+    lead = 0.85 * math.atan(target.drift / _ROCKET_SPEED) - 5 * slide / target.range
     aim, speed = target.bearing + math.degrees(lead), seen.speed
     is_safe = (
-        target.range > 155 + 4 * speed
-        and front > 130 + 6 * max(speed, 0)
+        target.range > 135 + 4 * speed
+        and front > max(130 + 6 * max(speed, 0), min(target.range - 100, 300))
         and all(barrel.range > 150 + 6 * speed for barrel in seen.all("barrel")[:1])
     )
-    fire = seen.can_fire and is_safe and abs(aim) < 13 and target.range < 750
+    fire = (
+        seen.can_fire and is_safe and abs(aim) < 12 and target.range < 400 and abs(target.drift) < 8
+    )
     has_fired = fire or (not seen.can_fire and seen.since_trigger <= 15)
-    reach = min(target.range, front + 37) - 150 if has_fired else target.range
-    walk = BACK if reach < 135 + 8 * speed else FORWARD * (target.range > 247 + 8 * speed)
+    reach = min(target.range, front + 37) - 60 if has_fired else target.range
+    walk = BACK if reach < 135 + 8 * speed else FORWARD * (target.range > 170 + 8 * speed)
     if fire or is_launching:
-        return Move(walk, _side(aim, 6), 0, fire)
+        return Move(walk, _steer(seen, aim), 0, fire)
     is_hidden = front < min(target.range - 40, 200)
-    return Move(walk, _side(aim, 6), _side(right - left) if is_hidden else _side(target.bearing, 5))
+    return Move(
+        walk, _steer(seen, aim), _side(right - left) if is_hidden else _side(target.bearing, 5)
+    )
 
 
 def _side(rightwards: float, slack: float = 0) -> int:
     return (rightwards > slack) - (rightwards < -slack)
+
+
+def _steer(seen: Sight, degrees: float) -> int:
+    """A held turn speeds up, in either direction, so let go where the next step would overshoot."""
+    step = 5.3 if seen.turned == 0 else 10.5 if abs(seen.turned) < 8 else 21
+    return _side(degrees, 0.45 * step)
 
 
 def _turn_to(target: Thing) -> int:
