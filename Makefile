@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint graphs figures faulty-line fuzz endurance guest wheels
+.PHONY: demo test lint graphs head figures faulty-line fuzz endurance guest wheels
 .PHONY: test-oldest test-jetpack test-cortex-a72 test-cortex-a76 $(LITE)
 
 demo: $(VENV)/.core
@@ -80,6 +80,15 @@ wheels: $(VENV)/.core
 	  $(foreach glibc,2_17 2_24 2_26 2_27 2_28,--platform manylinux_$(glibc)_$(MACHINE)) \
 	  --platform manylinux2014_$(MACHINE) '.[$(EXTRAS)]' $(BACKPORTS)
 	$(BIN)/pip wheel -q --no-deps --wheel-dir '$(OUT)' .
+
+# Trains a Doom head that ships, as in `make head HEAD=deathmatch/facts`.
+HEADS := bench/edge_decide_bench/doom/heads
+FLAGS_cross := --head cross
+FLAGS_no_memory := --no-memory
+head: $(VENV)/.dev
+	$(BIN)/edge-decide doom train $(subst /,,$(dir $(HEAD))) $(FLAGS_$(notdir $(HEAD))) \
+	  --out $(HEADS)/$(HEAD)
+	cd $(HEADS)/$(HEAD) && rm encoder-* tokenizer-* && touch uses-stock-encoder
 
 graphs: $(VENV)/.dev
 	$(BIN)/python -m edge_decide_models.export_graphs

@@ -269,7 +269,7 @@ class Machine:
 def serve(world, step, keep=None, **settings):
     """Run the device, and start it again when it is killed, until the world is over."""
     line = LineSettings(half_duplex=world.half_duplex, **settings)
-    manifest = SimpleNamespace(question=None, schema=None, limits=TokenLimits())
+    manifest = SimpleNamespace(question=None, schema=None, has_memory=False, limits=TokenLimits())
     menus = {name: LinkMenu(**menu).completed(None) for name, menu in NAMED.items()}
     dispatcher = Dispatcher(SimpleNamespace(id="hash", manifest=manifest, step=step), menus, keep)
     clock = SimpleNamespace(

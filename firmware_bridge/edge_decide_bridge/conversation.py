@@ -87,6 +87,10 @@ class Conversation:
         self._dispatcher.refused(self.link, error.code)
 
     @property
+    def has_memory(self) -> bool:
+        return self._model.manifest.has_memory
+
+    @property
     def _model(self) -> Model:
         return self._dispatcher.assigned(self.link).model
 

@@ -12,7 +12,7 @@ from edge_decide_bridge.menus import LinkMenu
 def rehearse(menu: LinkMenu, model: Model) -> Decision:
     """One decision on made-up values, which leaves the menu's words in the model's caches."""
     sample = {slot.name: 0 for slot in menu.slots if not slot.is_list} or "ready"
-    return model.step(Request(parse_situation(sample), menu.question, reset=True), None)[0]
+    return model.step(Request(parse_situation(sample), menu.question), None)[0]
 
 
 def misfits(menu: LinkMenu, model: Model) -> str:
@@ -58,6 +58,8 @@ def objection(menu: LinkMenu, old: Model, new: Model) -> str | None:
         return None
     if missing := missing_facts(menu, new):
         return f"it needs the facts {quoted(missing)}, which are not in"
+    if new.manifest.has_memory and not old.manifest.has_memory and menu.stream is None:
+        return "it has a memory, and no stream is named in"
     if not menu.lists_its_options:
         trained = new.manifest.question
         if trained is None or trained.answers != menu.answers:

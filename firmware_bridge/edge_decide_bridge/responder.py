@@ -68,7 +68,7 @@ class Responder:
             goes_stale = head.ms is not None and head.verb in messages.DECIDING
             if reply := self._repeated(frame):
                 self.counters.retries += 1
-            elif goes_stale and (self._clock() >= deadline or self._is_replaced(frame)):
+            elif goes_stale and self._is_shed(frame, deadline):
                 reply, deadline = Reply(frame, b""), -math.inf
             else:
                 reply = self._serve(head, frame)
@@ -99,8 +99,10 @@ class Responder:
     def _needed_s(self, data: bytes) -> float:
         return self._settings.wire_seconds(len(data) + 1) + _ADAPTER_DELAY_S
 
-    def _is_replaced(self, frame: Frame) -> bool:
-        return bool(self._waiting) and self._waiting[-1] != frame
+    def _is_shed(self, frame: Frame, deadline: float) -> bool:
+        """A memory needs every step, and above all a reset, even if the answer is of no use."""
+        is_replaced = bool(self._waiting) and self._waiting[-1] != frame
+        return (is_replaced or self._clock() >= deadline) and not self._conversation.has_memory
 
     def _repeated(self, frame: Frame) -> Reply | None:
         if self._last and self._last.request == frame:

@@ -26,6 +26,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         require("matplotlib", "plot", "--plot")
     model = shared.model_from(arguments)
+    if model.manifest.has_memory:
+        cause = "this model has a memory, so it cannot be judged on rows that stand alone"
+        raise DataError("bad_data", f"{cause}. Try it in its simulator, or use `replay`")
     if model.manifest.weights is None:
         note("this model is not trained. Give --model to evaluate your own")
     wishes = columns.Wishes(*map(common.column_names, (arguments.use, arguments.ignore)))

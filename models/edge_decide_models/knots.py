@@ -27,7 +27,7 @@ def fit_scales(
 ) -> Scales:
     """From every number in training, with its scale and outcome. The knots' rows start at `row`.
 
-    `reach` adds knots on both sides, at these multiples of the numbers' span.
+    `reach` adds knots on both sides, at these multiples of the numbers' span (or else size).
     """
     order = np.lexsort((numbers, scales))
     bounds = np.searchsorted(scales[order], np.arange(count + 1))
@@ -37,9 +37,9 @@ def fit_scales(
         values, shares = _reined_in(numbers[own]), np.array([0.0, 1.0])
         if scale in ranks:
             shares = _RANK_KNOTS
-        elif len(values) and values[0] < values[-1]:
+        elif len(values) and (values[0] < values[-1] or reach):
             even = np.quantile(values, np.linspace(0, 1, quantiles + 1), method="nearest")
-            past = np.multiply(reach, values[-1] - values[0])
+            past = np.multiply(reach, values[-1] - values[0] or abs(values[0]) or 1)
             steps = _steps(values, outcomes[own])
             bends = np.concatenate([even, steps, values[0] - past, values[-1] + past])
             low[scale], span[scale] = bends.min(), np.ptp(bends)

@@ -53,10 +53,14 @@ def run(arguments: argparse.Namespace) -> None:
     comparisons = {"decisions": Comparison(), "answers": Comparison()}
     kinds = {name: Counter[tuple[str, str]]() for name in comparisons}
     links, streams = set(), defaultdict[str, Streams](Streams)
+    left_out = 0
     entries = journal.read_entries(arguments.journal, note)
     for place, entry in tqdm(entries, "replaying", unit=" entries", disable=None, leave=False):
         links.add(entry.link)
         if arguments.link not in (None, entry.link):
+            continue
+        if entry.source and model.manifest.has_memory:
+            left_out += 1
             continue
         series = "answers" if entry.source else "decisions"
         comparison = comparisons[series]
@@ -66,6 +70,11 @@ def run(arguments: argparse.Namespace) -> None:
             kinds[series][_before_and_after(change)] += 1
             if arguments.all or arguments.json or comparison.changed <= _SHOWN:
                 comparison.changes.append(change)
+    if left_out:
+        answers = counted(left_out, "reported answer")
+        note(
+            f"left out {answers}: the model has a memory, and they are out of their streams' order"
+        )
     if not any(comparison.entries for comparison in comparisons.values()):
         advice = f"Its links are {quoted(sorted(links))}" if links else "Give a journal's folder"
         raise DataError("bad_data", f"{arguments.journal} has no entry to replay. {advice}")

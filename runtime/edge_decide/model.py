@@ -80,10 +80,12 @@ class Model:
         return self.advance(job, None)[0]
 
     def advance(self, job: Job, state: State) -> tuple[Decision, State]:
-        """A request with a bad reading leaves no mark on the state."""
+        """A bad reading leaves no mark on the state, and a lost state stays lost until a reset."""
         evidence = self.weigh(job, state)
         decision = conclude(job.request, evidence, self.manifest.calibration, self.id)
-        if evidence.scores.state is None or not decision.bad_facts:
+        if evidence.scores.state is None or evidence.lacks_memory:
+            return decision, None
+        if not decision.bad_facts:
             return decision, evidence.scores.state
         return decision, BLANK if job.request.reset else state
 

@@ -45,8 +45,9 @@ class Streams:
             if held := self._held.get(name):
                 before = held.before if this and this == held.last else held.state
             decision, state = model.advance(job, before)
-            self._held[name] = _Held(state, before, this)
-            self._held.move_to_end(name)
+            if state is not None:
+                self._held[name] = _Held(state, before, this)
+                self._held.move_to_end(name)
             if len(self._held) > limits.STREAMS:
                 self._held.popitem(last=False)
         return decision

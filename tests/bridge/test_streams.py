@@ -2,11 +2,11 @@
 
 import pytest
 
-from devices import Device
+from devices import Device, framed
 from edge_decide import RequestError
-from edge_decide_bridge import LinkMenu, SerialClient, SocketClient
+from edge_decide_bridge import LinkMenu, SerialClient, SocketClient, fitting
 from simulators import GATES, belt
-from support import cable, service
+from support import cable, run, service
 
 FACTS = ["label", "position cm"]
 MENU = "MENU|fact=label|fact=position cm|stream=belt"
@@ -66,3 +66,30 @@ def test_links_keep_their_own_streams_and_a_restart_is_told(sorter_bundle, socke
         with service(*flags):
             assert line.choose(menu, belt(30), stream="belt").reason == "no_memory"
             assert local.decide(belt(20), stream="belt").reason == "no_memory"
+
+
+def test_a_reset_counts_even_if_a_newer_request_replaces_it(device):
+    device.send("DECIDE reset|10|red|0")
+    frames = (b">7 DECIDE ms=50 reset|10|blue|0", b">8 DECIDE ms=50|10|none|10")
+    assert b"<8 CHOICE|1|" in device.receive(b"".join(map(framed, frames)))
+
+
+def test_a_menu_with_no_stream_objects_to_a_model_with_memory(default, sorter):
+    named, bare = (LinkMenu(GATES, FACTS, stream=name).completed(None) for name in ("belt", None))
+    assert "no stream" in fitting.objection(bare, default.model, sorter.model)
+    assert fitting.objection(named, default.model, sorter.model) is None
+    assert fitting.objection(bare, sorter.model, sorter.model) is None
+
+
+def test_replay_follows_the_streams(sorter_bundle, socket_path, tmp_path):
+    flags = ("--model", sorter_bundle)
+    with (
+        service(*flags, "--socket", socket_path, "--journal", tmp_path),
+        SocketClient(socket_path) as client,
+    ):
+        for label, gate in zip(("red", "blue"), GATES, strict=True):
+            client.decide(belt(0, label), stream="belt", reset=True)
+            client.tell(client.decide(belt(10), stream="belt"), gate, "rule")
+    replayed = run("replay", tmp_path, *flags)
+    assert "would change 0 of 4 decisions" in replayed.stdout
+    assert "left out 2 reported answers" in replayed.stderr

@@ -22,7 +22,7 @@ def first_option(request, state):
 
 MODEL = SimpleNamespace(
     id="m",
-    manifest=SimpleNamespace(question=None, schema=None, limits=TokenLimits()),
+    manifest=SimpleNamespace(question=None, schema=None, has_memory=False, limits=TokenLimits()),
     step=first_option,
 )
 MENUS = {"m": LinkMenu(["a", "b"], ["f", {"list": "l", "members": ["x"]}], option_facts=["o"])}

@@ -59,7 +59,7 @@ def test_the_device(steps, monkeypatch):
 
     tags = re.findall(r"HELLO\|1\|[^*]*\|(\w+)\*", json.dumps(steps))
     monkeypatch.setattr(conversation.TAGS, "randrange", lambda *_: int(tags.pop(0), 16))
-    manifest = SimpleNamespace(question=None, schema=None, limits=TokenLimits())
+    manifest = SimpleNamespace(question=None, schema=None, has_memory=False, limits=TokenLimits())
     named = VECTORS["named_menus"]
     device = Device(
         SimpleNamespace(id="0123456789ab", manifest=manifest, step=scripted),

@@ -13,6 +13,7 @@ from msgspec import structs
 
 from edge_decide import DataError, Decider, loading, stock
 from edge_decide.heads.facts import INNER, SHAPES
+from edge_decide.request import parse_situation
 from edge_decide_models.learning import Recipe, Step, exporting, learn
 from edge_decide_models.learning.batches import Batch
 from edge_decide_models.learning.course import Course
@@ -97,7 +98,7 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(head, memory, tmp_
     )
     default = stock.default_bundle("onnx-fp32")
     course = Course([Simulator(Docks())], recipe, loading.start(default), tmp_path / "checkpoint")
-    while course.rounds_left:
+    for _ in recipe.stages:
         course.advance()
     exporting.export(course.policy, course.survey, recipe, default, {}, tmp_path)
     policy, rows = course.policy, course.survey[:32]
@@ -146,6 +147,8 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(rounds, tmp_path):
         )
     with pytest.raises(DataError, match="a run with ppo_steps 512"):
         learn(Sorter, tmp_path, structs.replace(recipe, ppo_steps=1024))
+    with pytest.raises(DataError, match="another simulator"):
+        learn(type("Reversed", (Sorter,), {"advice": lambda _: GATES[0]}), tmp_path, recipe)
     lines = []
     learned = learn(Sorter, tmp_path, recipe, note=lines.append, report_every_s=0)
     assert f"going on from step {256 * rounds:,}" in lines[0]
@@ -167,10 +170,13 @@ def test_a_damaged_checkpoint_is_named_and_kept(content, tmp_path):
     [
         ({"step": lambda *_: (belt(0), 1.0, False)}, "step 1 of the episode .* not a Step"),
         ({"step": lambda *_: Step(belt(0), GATES, math.nan)}, "the reward of step 1 .* is nan"),
-        ({"step": lambda *_: Step(belt(0), [])}, "step 1 .*: there are no options"),
+        ({"step": lambda *_: Step(belt(0), [])}, "step 1 .*: it has no options"),
         ({"step": lambda *_: Step({}, GATES)}, "the situation is missing"),
         ({"advice": lambda _: "divert lft"}, "did you mean 'divert left'"),
         ({"reset": lambda *_: Step(belt(0), GATES, ended=True)}, "already the last"),
+        ({"step": lambda *_: Step(belt(0), GATES, scores=None)}, "the scores of step 1"),
+        ({"step": lambda *_: Step(belt(0), GATES, scores={"return": 1})}, "none called return"),
+        ({"observation_space": None, "unwrapped": None}, "Wrap it in GymEnvironment"),
         ({"reset": None}, "has no method reset"),
     ],
 )
@@ -200,19 +206,39 @@ def test_one_environment_cannot_stand_in_for_several(tmp_path):
         learn(lambda: only, tmp_path, CLONING)
 
 
-def test_the_bundle_knows_the_ranges_met_after_the_survey(tmp_path):
-    class Drifting(Sorter):
-        steps = 0
+class Drifting:
+    """After the survey, a steady reading starts to move, another runs away, and a third appears."""
 
-        def step(self, option):
-            self.steps += 1
-            more = {"humidity": 40} if self.steps > 200 else {}
-            return Step(belt(self.steps, "red") | more, GATES, timed_out=self.steps % 9 == 0)
+    steps = 0
 
-    learned = learn(Drifting, tmp_path, structs.replace(CLONING, environments=1))
-    assert Decider.load(tmp_path).decide(belt(1100, "red")).reason is None
-    [warning] = learned.warnings
-    assert "not read: ['humidity']" in warning
+    def reset(self, seed):
+        return self.step(None)
+
+    def step(self, option):
+        self.steps += 1
+        self.water = 20 if self.steps < 400 else self.steps * 37 % 80 + 10
+        late = {"humidity": 40, "wear": 1e6} if self.steps > 600 else {}
+        situation = {"water c": self.water, "wear": self.steps % 7} | late
+        return Step(situation, GATES, timed_out=bool(option) and self.steps % 9 == 0)
+
+    def advice(self):
+        return GATES[self.water > 50]
+
+
+def test_what_comes_only_after_the_survey_is_learned_or_named(tmp_path):
+    learned = learn(Drifting, tmp_path, structs.replace(CLONING, environments=1, clone_steps=1024))
+    decide = Decider.load(tmp_path).decide
+    assert [decide({"water c": each, "wear": 1e6}).choice for each in (12, 88)] == GATES
+    unread, off_the_scale = learned.warnings
+    assert "not read: ['humidity']" in unread
+    assert "look alike: ['wear']" in off_the_scale
+
+
+def test_cross_reads_a_number_past_the_survey_as_the_runtime_will(tmp_path):
+    recipe = structs.replace(CLONING, head="cross", survey_steps=64)
+    encoding = loading.start(stock.default_bundle("onnx-int8"))
+    course = Course([Simulator(Drifting())], recipe, encoding, tmp_path / "checkpoint")
+    assert "water c: 88" in course.policy._read(parse_situation({"water c": 88, "wear": 1})).text
 
 
 def test_gymnasium_masks_spaces_and_teachers():

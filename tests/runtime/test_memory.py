@@ -12,7 +12,7 @@ from edge_decide import Decider, RequestError, limits
 from edge_decide.request import parse_request
 from edge_decide.streams import Streams
 from simulators import GATES, belt
-from support import BELT, JOBS, run
+from support import BELT, JOBS, run, write_lines
 
 
 def test_format_4_answers_as_it_did(sorter):
@@ -28,14 +28,15 @@ def test_it_abstains_where_it_holds_nothing(sorter):
     fresh = Decider(sorter.model)
     assert fresh.decide(belt(0, "red")).reason == "no_memory"
     assert fresh.decide(belt(0, "red"), reset=True).choice == GATES[0]
-    assert fresh.decide(belt(0, "blue"), stream="a").reason == "no_memory"
+    assert [fresh.decide(belt(0, "blue"), stream="a").reason for _ in "123"] == ["no_memory"] * 3
+    assert fresh.decide(belt(0, "blue"), stream="a", reset=True).choice == GATES[1]
     assert fresh.decide(belt(10), stream="a").choice == GATES[1]
 
 
 def test_a_bad_reading_does_not_hide_the_loss(sorter):
     fresh = Decider(sorter.model)
     reasons = [fresh.decide(belt(place), stream="a").reason for place in (math.nan, 10, 20)]
-    assert reasons == ["bad_reading", "no_memory", None]
+    assert reasons == ["bad_reading", "no_memory", "no_memory"]
 
 
 def test_a_reset_with_a_bad_reading_still_resets(sorter):
@@ -127,3 +128,12 @@ def test_the_command_keeps_streams(sorter_bundle, flags):
     lines = "\n".join(map(json.dumps, requests)).encode()
     shown = run("decide", "--requests", "-", "--model", sorter_bundle, *flags, stdin=lines).stdout
     assert [json.loads(line)["choice"] for line in shown.splitlines()] == [*GATES, *GATES, None]
+
+
+def test_commands_that_have_no_stream_say_so(sorter_bundle, tmp_path):
+    alone = run("decide", json.dumps(belt(0, "blue")), "--model", sorter_bundle)
+    assert f"choice: {GATES[1]}" in alone.stdout
+    assert "at the start of a run" in alone.stderr
+    rows = write_lines(tmp_path / "rows", [{"situation": belt(30), "label": GATES[0]}])
+    refused = run("eval", rows, "--model", sorter_bundle)
+    assert (refused.returncode, "has a memory" in refused.stderr) == (1, True)

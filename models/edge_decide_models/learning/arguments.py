@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import structs
 
 from edge_decide.commands import shared
-from edge_decide_models.arguments import note
 from edge_decide_models.learning.curve import drawn
 from edge_decide_models.learning.learn import CURVE_NAME, Learned
 from edge_decide_models.learning.recipe import Recipe
@@ -61,8 +60,6 @@ def recipe_from(arguments: argparse.Namespace, default: Recipe) -> Recipe:
 
 
 def report(arguments: argparse.Namespace, learned: Learned, **more: Any) -> None:
-    for warning in learned.warnings:
-        note(f"warning: {warning}")
     if arguments.json:
         shared.print_json({"bundle": str(arguments.out), **vars(learned), **more})
         return

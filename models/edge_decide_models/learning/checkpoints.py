@@ -29,6 +29,8 @@ Stored = tuple[dict[str, Any], str | None]
 class Progress(Struct, frozen=True):
     version: int
     recipe: Recipe
+    fingerprint: str
+    """Of the encoder, and of how the simulator plays."""
     survey: list[Stored]
     lessons: list[list[tuple[Stored, bool]]]
     """The lanes that cloning learns from, with whether each step begins an episode."""
@@ -54,7 +56,7 @@ def save(path: Path, progress: Progress, tensors: Mapping[str, Any]) -> None:
         torch.save({"progress": msgspec.json.encode(progress).decode(), **tensors}, file)
 
 
-def load(path: Path, recipe: Recipe) -> tuple[Progress, dict[str, Any]]:
+def load(path: Path, recipe: Recipe, fingerprint: str) -> tuple[Progress, dict[str, Any]]:
     afresh = "or delete it to start afresh"
     try:
         tensors = torch.load(path, weights_only=True)
@@ -77,4 +79,7 @@ def load(path: Path, recipe: Recipe) -> tuple[Progress, dict[str, Any]]:
     if changed := [f"{name} {was[name]}" for name in was if was[name] != now[name]]:
         cause = f"{path} is from a run with {', '.join(changed)}"
         raise DataError("bad_checkpoint", f"{cause}. Give the same to resume it, {afresh}")
+    if progress.fingerprint != fingerprint:
+        cause = f"{path} is from a run with another simulator, reward or encoder"
+        raise DataError("bad_checkpoint", f"{cause}. Go back to that to resume it, {afresh}")
     return progress, tensors

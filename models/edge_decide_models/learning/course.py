@@ -24,7 +24,7 @@ from edge_decide_models.learning.policies import CrossPolicy, FactsPolicy, Polic
 from edge_decide_models.learning.ppo import Ppo
 from edge_decide_models.learning.recipe import Recipe
 from edge_decide_models.learning.simulator import Simulator
-from edge_decide_models.learning.surveying import explore, schema_of
+from edge_decide_models.learning.surveying import explore, fingerprint, schema_of
 
 
 class Course:
@@ -34,7 +34,10 @@ class Course:
         """It goes on from the checkpoint, if there is one."""
         began = time.monotonic()
         self._recipe, self._stages, self._checkpoint = recipe, recipe.stages, checkpoint
-        saved = checkpoints.load(checkpoint, recipe) if checkpoint.exists() else None
+        self._fingerprint = fingerprint(simulators[0], encoding)
+        saved = (
+            checkpoints.load(checkpoint, recipe, self._fingerprint) if checkpoint.exists() else None
+        )
         if saved:
             self.survey = checkpoints.rows_of(saved[0].survey, checkpoint)
         else:
@@ -50,10 +53,6 @@ class Course:
         self._rng = np.random.default_rng([recipe.seed, len(self.curve)])
         torch.manual_seed(int(self._rng.integers(2**63)))
         self._crowd = Crowd(simulators, self.policy, self._rng)
-
-    @property
-    def rounds_left(self) -> int:
-        return len(self._stages) - len(self.curve)
 
     def advance(self) -> Point:
         number, cloning, ppo, rng = len(self.curve), self._cloning, self._ppo, self._rng
@@ -80,7 +79,9 @@ class Course:
         ]
         survey = [stored(row, row.label) for row in self.survey]
         met = self.policy.observer.met
-        progress = Progress(checkpoints.VERSION, self._recipe, survey, lessons, met, self.curve)
+        progress = Progress(
+            checkpoints.VERSION, self._recipe, self._fingerprint, survey, lessons, met, self.curve
+        )
         tensors = {name: part.state_dict() for name, part in self._parts().items()}
         checkpoints.save(self._checkpoint, progress, tensors)
 

@@ -17,7 +17,7 @@ from edge_decide.topics import Topics
 from edge_decide_models import bundling
 from edge_decide_models.calibrating import least_familiarity, topics_of
 from edge_decide_models.data import Row
-from edge_decide_models.learning.observing import Met
+from edge_decide_models.learning.observing import Observer
 from edge_decide_models.learning.policies import Policy
 from edge_decide_models.learning.recipe import Recipe
 
@@ -64,12 +64,16 @@ def export(
     return bundle.id
 
 
-def warnings(met: Met) -> Iterator[str]:
-    longer = "If the machine is like that, learn again with a longer survey"
+def warnings(observer: Observer) -> Iterator[str]:
+    met, longer = observer.met, "If the machine is like that, learn again with a longer survey"
     remarks = (
         (met.unread, "these facts came only after the survey, and are not read"),
-        (met.untrained, "these options came only after the survey, and are known by their words"),
+        (met.untrained, "these options came only after the survey, so it may abstain on them"),
         (met.unsound, "the model abstains where these facts fail, go missing or have a new name"),
+        (
+            observer.off_the_scale(),
+            "these went so far past the survey that their extremes look alike",
+        ),
     )
     for names, remark in remarks:
         if names:

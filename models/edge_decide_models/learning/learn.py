@@ -84,7 +84,10 @@ def learn(
     with replacing(folder / CURVE_NAME) as file:
         file.write(msgspec.json.encode({"recipe": recipe, "curve": course.curve}))
     (folder / CHECKPOINT_NAME).unlink()
-    return Learned(model, course.curve, list(exporting.warnings(course.policy.observer.met)))
+    warnings = list(exporting.warnings(course.policy.observer))
+    for warning in warnings:
+        note(f"warning: {warning}")
+    return Learned(model, course.curve, warnings)
 
 
 def _simulators(make: Callable[[], Environment], count: int, stack: ExitStack) -> list[Simulator]:

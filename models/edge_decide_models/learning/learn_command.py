@@ -19,6 +19,9 @@ from edge_decide_models.learning.recipe import Recipe
 from edge_decide_models.learning.trial import trial
 from edge_decide_models.training import untrained_on
 
+_GYM_STEPS = 1000
+"""For an id with no time limit, in which a policy could go round for ever."""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
@@ -91,8 +94,11 @@ def _of_gym(name: str) -> Callable[[], Environment]:
 
     def make() -> Environment:
         try:
-            return GymEnvironment(gymnasium.make(name))
+            environment = gymnasium.make(name)
         except (gymnasium.error.Error, ImportError) as error:
             raise DataError("bad_environment", f"cannot make {quoted(name)}: {error}") from None
+        if environment.spec and environment.spec.max_episode_steps is None:
+            environment = gymnasium.wrappers.TimeLimit(environment, _GYM_STEPS)
+        return GymEnvironment(environment)
 
     return make

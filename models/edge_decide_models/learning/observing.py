@@ -14,7 +14,7 @@ from edge_decide.model import Model
 from edge_decide.negations import negations_in
 from edge_decide.onnx_session import Floats
 from edge_decide.reading import CODE_SCALE, Form, Item, Reader, Reading, read_whole
-from edge_decide.schema import Field, Schema
+from edge_decide.schema import Field, Schema, shown
 from edge_decide_models.data import Row
 from edge_decide_models.knots import fit_scales
 from edge_decide_models.records import blaming
@@ -70,9 +70,7 @@ class Observer:
     ) -> None:
         self.met = Met()
         self.schema, self.learned, self.encoding = schema, tuple(learned), encoding
-        self.reader = Reader(
-            Schema(_unbounded(schema.situation), _unbounded(schema.options)), learned, as_text=False
-        )
+        self.reader = Reader(unbounded(schema), learned, as_text=False)
         self.words = facts_scorer.Words(
             encoding.tokenizer, encoding.encoder, encoding.manifest.limits
         )
@@ -114,6 +112,18 @@ class Observer:
         sides = zip((schema.situation, schema.options), self.reader.own_scales, strict=True)
         situation, options = (fields(*side) for side in sides)
         return Schema(situation, options)
+
+    def off_the_scale(self) -> list[str]:
+        """The facts that went far past their last knots, where all values look the same."""
+        low, span, ranges = self.scales.low, self.scales.span, self.met.ranges
+        return [
+            shown(key)
+            for side in self.reader.own_scales
+            for key, scale in side.items()
+            if any(
+                abs((end - low[scale]) / span[scale] - 0.5) > 0.5 for end in ranges.get(scale, ())
+            )
+        ]
 
     def _read_offer(self, menu: Menu) -> tuple[facts_scorer.Offer, Items]:
         offer = facts_scorer.read_offer(menu, self.reader)
@@ -170,8 +180,10 @@ class Observer:
         return np.array(scales, np.intp), np.array(numbers, np.float64), np.array(outcomes, np.intp)
 
 
-def _unbounded(fields: Mapping[str, Field]) -> dict[str, Field]:
-    return {
-        key: structs.replace(field, low=-_ANY_RANGE, high=_ANY_RANGE)
-        for key, field in fields.items()
-    }
+def unbounded(schema: Schema) -> Schema:
+    """While learning, no number is out of range. The bundle gets the ranges that were met."""
+    situation, options = (
+        {key: structs.replace(each, low=-_ANY_RANGE, high=_ANY_RANGE) for key, each in side.items()}
+        for side in (schema.situation, schema.options)
+    )
+    return Schema(situation, options)

@@ -21,7 +21,7 @@ from edge_decide_models.data import Row
 from edge_decide_models.facts_head import FactsHead
 from edge_decide_models.learners import Weights
 from edge_decide_models.learning.batches import Batch
-from edge_decide_models.learning.observing import Observer, View
+from edge_decide_models.learning.observing import Observer, View, unbounded
 from edge_decide_models.records import blaming
 
 _CLOSED = -1e4
@@ -130,13 +130,14 @@ class CrossPolicy(Policy):
     def __init__(self, observer: Observer, schema: Schema | None, rows: Sequence[Row]) -> None:
         super().__init__(observer)
         self.schema = schema
-        self._read = Reader(schema, (), as_text=True).situation if schema else read_whole
+        self._read = Reader(unbounded(schema), (), as_text=True).situation if schema else read_whole
         self._numbers: dict[spans.Wording, int] = {}
         self._option_rows: list[Floats] = []
         self.head = CrossHead()
         sample = rows[:: max(len(rows) // _SAMPLE, 1)]
         encoded = list(map(self._encode, sample))
-        self._directions = np.array([direction([each]) for each in encoded])
+        self._directions = [direction([each]) for each in encoded]
+        self._views = 0
         for row in sample:
             self._offered(row)
         self._of_situations, self._of_options = cross_fitting.scalings(
@@ -144,8 +145,11 @@ class CrossPolicy(Policy):
         )
 
     def view(self, row: Row) -> View:
-        view = super().view(row)
-        rows = self._of_situations(torch.from_numpy(self._encode(row))).half()
+        view, encoded = super().view(row), self._encode(row)
+        self._views += 1
+        if self._views % max(len(self._directions) - _SAMPLE, 8) == 0:  # ever more seldom
+            self._directions.append(direction([encoded]))
+        rows = self._of_situations(torch.from_numpy(encoded)).half()
         view.encoded = rows, self._offered(Row(row.place, row.situation, view.menu, None))
         return view
 
@@ -162,7 +166,7 @@ class CrossPolicy(Policy):
         return cross_fitting.weights_of(self.head, self._of_situations, self._of_options)
 
     def directions(self) -> Floats:
-        return self._directions
+        return np.array(self._directions)
 
     def _encode(self, row: Row) -> Floats:
         with blaming(row.place):

@@ -1,7 +1,7 @@
 """A user's environment, with all that it says checked."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from numbers import Real
 
@@ -36,6 +36,8 @@ class Simulator:
         for method in ("reset", "step"):
             if not callable(getattr(environment, method, None)):
                 raise _bad(f"{quoted(environment)} has no method {method}. Write one")
+        if hasattr(environment, "observation_space") and hasattr(environment, "unwrapped"):
+            raise _bad("that is a Gymnasium environment. Wrap it in GymEnvironment")
         self._environment = environment
         self._advise: Callable[[], str] | None = getattr(environment, "advice", None)
 
@@ -79,8 +81,10 @@ class Simulator:
 
     def _checked(self, step: object) -> Step:
         if not isinstance(step, Step):
-            remedy = "Return one, or for Gymnasium use GymEnvironment"
-            raise _bad(f"{self._place} is {quoted(step)}, not a Step. {remedy}")
+            raise _bad(f"{self._place} is {quoted(step)}, not a Step. Return one")
+        if not isinstance(step.scores, Mapping) or {"return", "abstained"} & step.scores.keys():
+            remedy = "Give numbers by name, none called return or abstained"
+            raise _bad(f"the scores of {self._place} are {quoted(step.scores)}. {remedy}")
         for name, value in (("reward", step.reward), *step.scores.items()):
             if not (isinstance(value, Real) and math.isfinite(value)):
                 raise _bad(f"the {name} of {self._place} is {quoted(value)}. Give a finite number")
@@ -93,7 +97,9 @@ class Simulator:
             menu = _menu_of(parse_question({"options": step.options}))
             return Row(self._place, parse_situation(step.situation), menu, None)
         except RequestError as error:
-            raise _bad(f"{self._place}: {error}") from None
+            cause = "it has no options" if error.code == "no_options" else error.message
+            remark = "Each step needs a situation and options, unless it has ended=True"
+            raise _bad(f"{self._place}: {cause}. {remark}") from None
 
 
 def play(simulator: Simulator, seed: int, choose: Callable[[], str]) -> Episode:

@@ -3,8 +3,12 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from hashlib import sha256
+
+import msgspec
 
 from edge_decide.lifting import folded
+from edge_decide.model import Model
 from edge_decide.schema import Schema
 from edge_decide_models import columns, fields
 from edge_decide_models.columns import Wishes
@@ -14,6 +18,7 @@ from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.survey import check_overruled
 
 _STRAYING = 0.2
+_FINGERPRINT_STEPS = 64
 
 
 def explore(simulator: Simulator, recipe: Recipe) -> list[Row]:
@@ -27,6 +32,24 @@ def explore(simulator: Simulator, recipe: Recipe) -> list[Row]:
         if simulator.step(any_option if rng.random() < _STRAYING else label).episode:
             simulator.reset(rng.choice(TRAINING_SEEDS))
     return rows
+
+
+def fingerprint(simulator: Simulator, encoding: Model) -> str:
+    """So that a checkpoint goes on only with what it began with, as far as a few steps can tell."""
+
+    def sample() -> bytes:
+        rng, heard = random.Random(0), list[object]()
+        simulator.reset(rng.choice(TRAINING_SEEDS))
+        for _ in range(_FINGERPRINT_STEPS):
+            advice = simulator.has_teacher and simulator.advice()
+            row, outcome = simulator.row, simulator.step(rng.choice(simulator.row.menu.answers))
+            heard.append((row.request, advice, outcome.reward))
+            if outcome.episode:
+                simulator.reset(rng.choice(TRAINING_SEEDS))
+        return msgspec.json.encode(heard)
+
+    played = first if (first := sample()) == sample() else b""  # it may not follow its seed
+    return sha256(encoding.manifest.base.encode() + played).hexdigest()
 
 
 def schema_of(rows: Sequence[Row], recipe: Recipe, *, lifted: bool) -> Schema:

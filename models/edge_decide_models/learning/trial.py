@@ -1,5 +1,6 @@
 """A bundle tried on episodes that training never played, beside the teacher."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
@@ -14,23 +15,21 @@ from edge_decide_models.learning.simulator import Episode, Simulator, play
 
 
 def trial(environment: Environment, model: Model, episodes: int) -> dict[str, Episode]:
-    """The means of `policy`, which always plays `best`, and of any `teacher`."""
-    streams = Streams()
+    """The means of any `teacher`, and of `policy`, which plays `best` also where it abstains."""
+    streams, reasons = Streams(), Counter[bool]()
     with closing(Simulator(environment)) as simulator:
 
         def best() -> str:
             asked = simulator.row.request
             request = Request(asked.situation, asked.question, stream="", reset=not simulator.steps)
-            return streams.decide(model, request).best
+            decision = streams.decide(model, request)
+            reasons[decision.reason is not None] += 1
+            return decision.best
 
-        players: dict[str, Callable[[], str]] = {"policy": best}
-        players = {"teacher": simulator.advice, **players} if simulator.has_teacher else players
-        return {
-            name: means_of(
-                [
-                    play(simulator, seed, player)
-                    for seed in tqdm(range(episodes), name, disable=None, leave=False)
-                ]
-            )
-            for name, player in players.items()
-        }
+        def means(name: str, player: Callable[[], str]) -> Episode:
+            seeds = tqdm(range(episodes), name, unit="episode", disable=None, leave=False)
+            return means_of([play(simulator, seed, player) for seed in seeds])
+
+        found = {"teacher": means("teacher", simulator.advice)} if simulator.has_teacher else {}
+        found["policy"] = means("policy", best) | {"abstained": reasons[True] / reasons.total()}
+    return found

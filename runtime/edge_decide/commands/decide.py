@@ -14,6 +14,7 @@ from edge_decide.commands import shared
 from edge_decide.decision import Decision, Explanation, Reason
 from edge_decide.errors import quoted
 from edge_decide.explaining import explained
+from edge_decide.model import Model
 from edge_decide.request import QuestionType, parse_request
 from edge_decide.streams import Streams
 
@@ -61,16 +62,19 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if re.match(r'\s*\{\s*"', arguments.situation):
         fields["situation"] = jsonlines.decode(os.fsencode(arguments.situation))
-    request = parse_request(fields | {"reset": True})  # to a model with memory, a first step
-    decision = _decide_with(arguments)(request)
+    request, model = parse_request(fields | {"reset": True}), shared.model_from(arguments)
+    decision = _decide_with(arguments, model)(request)
+    if model.manifest.has_memory:
+        remark = "this model has a memory, so that is its answer at the start of a run"
+        print(f"edge-decide: {remark}. For later steps, use --requests", file=sys.stderr)
     if arguments.json:
         shared.print_json(decision)
     else:
         print(_bars(decision))
 
 
-def _decide_with(arguments: argparse.Namespace) -> jsonlines.Decide:
-    model, streams = shared.model_from(arguments), Streams()
+def _decide_with(arguments: argparse.Namespace, model: Model) -> jsonlines.Decide:
+    streams = Streams()
     if arguments.explain:
         return partial(explained, model, streams)
     return partial(streams.decide, model)
@@ -80,7 +84,7 @@ def _answer_lines(arguments: argparse.Namespace) -> None:
     name = arguments.requests
     refused = 0
     with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-        decide = _decide_with(arguments)
+        decide = _decide_with(arguments, shared.model_from(arguments))
         for _, line in jsonlines.numbered_lines(file.readline):
             reply = jsonlines.answer(line, decide)
             refused += isinstance(reply, jsonlines.Refusal)
