@@ -114,6 +114,17 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(head, memory, tmp_
         assert found == pytest.approx(expected[: len(found)], abs=2e-3)
 
 
+def test_a_draw_is_held_for_some_steps_and_still_follows_the_probabilities(tmp_path):
+    encoding = loading.start(stock.default_bundle("onnx-int8"))
+    crowd = Course([Simulator(Sorter())], CLONING, encoding, tmp_path / "checkpoint")._crowd
+    draws = []
+    for crowd._simulators[0].steps in range(4000):
+        draws.append(crowd._draw(torch.tensor([[0.25, 0.75]]), 4).item())
+    habits = np.reshape(draws, (-1, 4))
+    assert (habits == habits[:, :1]).all()
+    assert habits.mean() == pytest.approx(0.75, abs=0.04)
+
+
 class StopError(Exception):
     pass
 

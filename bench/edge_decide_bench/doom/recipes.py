@@ -10,10 +10,10 @@ from edge_decide_models.learning import Recipe
 
 _COMMON = Recipe(as_quantity=(WHOLE,))
 _FACTS = {
-    "deadly_corridor": structs.replace(_COMMON, clone_steps=8192, ppo_steps=100_000),
+    "deadly_corridor": structs.replace(_COMMON, clone_steps=8192, ppo_steps=100_000, habit_steps=1),
     "defend_the_center": structs.replace(_COMMON, survey_steps=8192, ppo_steps=150_000),
     "health_gathering_supreme": structs.replace(
-        _COMMON, memory=True, dagger_steps=24_576, ppo_steps=400_000, discount=0.98
+        _COMMON, memory=True, dagger_steps=24_576, ppo_steps=450_000, discount=0.98
     ),
     "deathmatch": structs.replace(
         _COMMON,
@@ -25,10 +25,17 @@ _FACTS = {
         discount=0.98,
         learning_rate=1.5e-4,
         entropy_bonus=0.002,
+        habit_steps=1,
     ),
 }
 _CROSS = structs.replace(
-    _COMMON, head="cross", survey_steps=2048, clone_steps=8192, dagger_steps=8192, ppo_steps=100_000
+    _COMMON,
+    head="cross",
+    survey_steps=2048,
+    clone_steps=8192,
+    dagger_steps=8192,
+    ppo_steps=100_000,
+    habit_steps=1,
 )
 _SHORT_MATCH = 180 * TICS_PER_SECOND
 

@@ -21,6 +21,7 @@ _NUMBERS = {
     "discount": "what a reward loses with each step that it lies ahead",
     "learning_rate": "PPO's, at its start",
     "entropy_bonus": "how much PPO explores, at its start",
+    "habit_steps": "for how long PPO keeps one draw of its dice",
     "seed": "of the weights and of the episodes",
 }
 

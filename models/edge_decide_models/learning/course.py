@@ -52,7 +52,7 @@ class Course:
         self._began = began - (self.curve[-1].seconds if self.curve else 0)
         self._rng = np.random.default_rng([recipe.seed, len(self.curve)])
         torch.manual_seed(int(self._rng.integers(2**63)))
-        self._crowd = Crowd(simulators, self.policy, self._rng)
+        self._crowd = Crowd(simulators, self.policy, recipe.habit_steps, self._rng)
 
     def advance(self) -> Point:
         number, cloning, ppo, rng = len(self.curve), self._cloning, self._ppo, self._rng

@@ -65,11 +65,17 @@ class Trace:
 
 class Crowd:
     def __init__(
-        self, simulators: Sequence[Simulator], policy: Policy, rng: np.random.Generator
+        self,
+        simulators: Sequence[Simulator],
+        policy: Policy,
+        habit_steps: int,
+        rng: np.random.Generator,
     ) -> None:
         self._simulators, self._policy, self._rng = simulators, policy, rng
         self._views = list(map(self._begin, simulators))
         self._states = torch.zeros(len(simulators), INNER)
+        self._habit_steps = habit_steps
+        self._dice: list[dict[str, float]] = [{} for _ in simulators]
 
     @torch.no_grad()
     def play(self, steps_each: int, stage: Stage) -> tuple[Trace, list[Episode]]:
@@ -83,7 +89,7 @@ class Crowd:
                 )
             ]
             if stage != "clone":
-                self._sample(steps)
+                self._sample(steps, self._habit_steps if stage == "ppo" else 1)
             for at, (simulator, step) in enumerate(zip(self._simulators, steps, strict=True)):
                 answers = step.view.menu.answers
                 if stage != "ppo":
@@ -98,14 +104,29 @@ class Crowd:
                 trace.lanes[at].append(step)
         return trace, episodes
 
-    def _sample(self, steps: Sequence[Moment]) -> None:
+    def _sample(self, steps: Sequence[Moment], habit_steps: int) -> None:
         batch = Batch(self._views, self._policy.observer)
         is_first = torch.tensor([[step.is_first] for step in steps])
         log_probabilities, self._states = self._policy(batch, self._states, is_first)
-        actions = torch.multinomial(log_probabilities.exp(), 1)
+        actions = self._draw(log_probabilities.exp(), habit_steps)
         chosen = log_probabilities.gather(1, actions)
         for step, [action], [chance] in zip(steps, actions.tolist(), chosen.tolist(), strict=True):
             step.action, step.log_probability = action, chance
+
+    def _draw(self, probabilities: Tensor, habit_steps: int) -> Tensor:
+        """An option by its probability, with each one's luck held for some steps.
+
+        The machine will play `best`, which can go round a loop for ever. Fresh luck at each step
+        would slip out of such a loop, and never learn to avoid it.
+        """
+        luck = torch.empty(probabilities.shape).exponential_().tolist()
+        for simulator, view, dice, own in zip(
+            self._simulators, self._views, self._dice, luck, strict=True
+        ):
+            if simulator.steps % habit_steps == 0:
+                dice.clear()
+            own[: len(view.menu.answers)] = map(dice.setdefault, view.menu.answers, own)
+        return (probabilities / torch.tensor(luck)).argmax(dim=1, keepdim=True)
 
     def _begin(self, simulator: Simulator) -> View:
         simulator.reset(int(self._rng.integers(TRAINING_SEEDS.start, TRAINING_SEEDS.stop)))

@@ -36,6 +36,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
     entropy_bonus: Annotated[float, Meta(ge=0, le=1)] = 0.01
     """These two are PPO's, at its start. Both fall to zero."""
+    habit_steps: Annotated[int, Meta(ge=1, le=10**6)] = 16
+    """For how long PPO keeps one draw of its dice."""
     as_name: tuple[str, ...] = ()
     as_quantity: tuple[str, ...] = ()
 
