@@ -2,6 +2,10 @@
 
 import json
 import math
+import os
+import signal
+import subprocess
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -14,7 +18,7 @@ from edge_decide import Decider
 from edge_decide_bench.doom import contest, engine, players, recipes
 from edge_decide_bench.doom.game import Game
 from edge_decide_bench.doom.scenarios import SCENARIOS
-from support import run, run_json
+from support import COMMAND, await_log, run, run_json
 
 SHIPPED = sorted(path.parent for path in players.HEADS.glob("*/*/manifest.json"))
 
@@ -148,6 +152,19 @@ def test_play_asks_over_a_paced_line_and_records(tmp_path):
     assert [*tmp_path.iterdir()] == [film]
 
 
+def test_ctrl_c_ends_play_with_its_report():
+    words = [*COMMAND, "doom", "play", "defend_the_center", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(words, start_new_session=True, **pipes) as process:
+        process.log = ""
+        await_log(process, "Ctrl-C ends it")
+        time.sleep(1)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        said, complaints = process.communicate()
+    assert (process.returncode, complaints) == (0, "")
+    assert json.loads(said)["episodes"] == []
+
+
 def test_train_writes_a_bundle_that_eval_takes(tmp_path):
     flags = "--survey-steps 64 --clone-steps 64 --dagger-steps 0 --ppo-steps 64 --environments 2"
     flags += " --round-steps 64"
@@ -165,6 +182,7 @@ def test_train_writes_a_bundle_that_eval_takes(tmp_path):
         (["eval", "deadly_corridor", "--seed", 2**31 - 2], "training takes those above"),
         (["eval", "deadly_corridor", "--model", "nowhere"], "there is no model at 'nowhere'"),
         (["play", "deadly_corridor", "--record", "film.avi"], ".mp4 or .gif"),
+        (["play", "deadly_corridor", "--record", "nowhere/film.gif"], "a folder that exists"),
     ],
 )
 def test_mistakes_are_explained(words, message):

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from msgspec import structs
 
 from edge_decide.commands import shared
 from edge_decide.encoder import BACKENDS
-from edge_decide.errors import require
+from edge_decide.errors import EdgeDecideError, require
 from edge_decide_bench.doom import players, recipes
 from edge_decide_bench.doom.scenarios import SCENARIOS, TICS_PER_SECOND, Scenario
 from edge_decide_bench.service import serving
@@ -60,7 +61,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     require("vizdoom", "doom", "Doom")
-    arguments.action(arguments, SCENARIOS[arguments.scenario])
+    from edge_decide_bench.doom.engine import FAILURES
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the games would live on
+    try:
+        arguments.action(arguments, SCENARIOS[arguments.scenario])
+    except FAILURES as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        advice = "Run it again. --window needs a desktop, and --record does not"
+        raise EdgeDecideError("game_failed", f"Doom stopped ({cause}). {advice}") from None
 
 
 def _train(arguments: argparse.Namespace, scenario: Scenario) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,14 @@ from numpy.typing import NDArray
 from edge_decide_bench.doom.moves import WAIT, Move
 from edge_decide_bench.doom.scenarios import Scenario
 from edge_decide_bench.doom.sight import FARTHEST_WALL, Kind, Sight, Thing
+
+FAILURES = (
+    vizdoom.MessageQueueException,
+    vizdoom.SharedMemoryException,
+    vizdoom.ViZDoomErrorException,
+    vizdoom.ViZDoomIsNotRunningException,
+    vizdoom.ViZDoomUnexpectedExitException,
+)
 
 _MATCH_RULES = (
     "-host 1 -deathmatch +sv_forcerespawn 1 +sv_noautoaim 1 +sv_respawnprotect 1 "
@@ -34,6 +43,7 @@ _USUAL_RADIUS = 20
 _PLAYER_RADIUS = 16
 _UNITS_PER_DEPTH = 7.3
 _LONGEST_RELOAD = 30
+_FEW_PACES, _LONGEST_LINGERING = 100, 175
 
 
 class Gauges(Struct, frozen=True):
@@ -75,12 +85,13 @@ class Engine:
             game.close()  # bots carry their plans over into a new episode
         game.set_seed(seed)
         if not game.is_running():
-            with _inside(self._folder):  # it keeps its settings in the working folder
+            with _inside(self._folder), _deaf_to_ctrl_c():
                 game.init()
             game.set_seed(seed)
         game.new_episode()
         for _ in range(self._scenario.bots):
             game.send_game_command("addbot")
+        self._spot, self._spot_tic = (math.inf, math.inf), 0
         self._trigger_tic = -_LONGEST_RELOAD
 
     def hold(self, move: Move, tics: int) -> None:
@@ -117,6 +128,8 @@ class Engine:
         """`before` is from the last decision."""
         state = self._state()
         east, north = math.cos(math.radians(now.angle)), math.sin(math.radians(now.angle))
+        if math.dist(here := (now.position_x, now.position_y), self._spot) > _FEW_PACES:
+            self._spot, self._spot_tic = here, self.tic
         things = filter(None, (_thing(label, now) for label in state.labels))
         return Sight(
             health=int(now.health),
@@ -127,6 +140,7 @@ class Engine:
             speed=round(now.velocity_x * east + now.velocity_y * north),
             slide=round(now.velocity_x * north - now.velocity_y * east),
             turned=_degrees(before.angle - now.angle),
+            lingered=min(self.tic - self._spot_tic, _LONGEST_LINGERING),
             place=(round(now.position_x), round(-now.position_y), _degrees(-now.angle)),
             walls=_walls(state.depth_buffer),
             things=tuple(sorted(things, key=lambda thing: (thing.range, thing.bearing))),
@@ -209,9 +223,20 @@ def _degrees(angle: float) -> int:
 
 @contextmanager
 def _inside(folder: str) -> Iterator[None]:
+    """ViZDoom keeps its settings in the working folder."""
     before = Path.cwd()
     os.chdir(folder)
     try:
         yield
     finally:
         os.chdir(before)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """The game's process inherits this. Otherwise it would die in the middle of a tic."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

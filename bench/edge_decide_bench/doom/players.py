@@ -21,7 +21,11 @@ def place_of(scenario: Scenario, model: str | None) -> Path:
     """`model` is a path, or else the name of a head that ships for this scenario."""
     shipped = HEADS / scenario.name / (model or "facts")
     is_shipped = model is None or (model.isidentifier() and not Path(model).exists())
-    return shipped if is_shipped and shipped.exists() else Path(model or shipped)
+    if is_shipped and not shipped.exists():
+        names = sorted(path.name for path in shipped.parent.iterdir())
+        cause = f"there is no model at {quoted(model)}, and {scenario.name} has no such head"
+        raise ModelError("no_model", f"{cause}. Give a bundle's folder, or one of {quoted(names)}")
+    return shipped if is_shipped else Path(model or shipped)
 
 
 def load(scenario: Scenario, place: Path, backend: str | None) -> Model:

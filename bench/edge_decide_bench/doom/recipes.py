@@ -20,12 +20,11 @@ _FACTS = {
         survey_steps=8192,
         clone_steps=32_768,
         dagger_steps=98_304,
-        ppo_steps=327_680,
+        ppo_steps=262_144,
         round_steps=8192,
         discount=0.98,
         learning_rate=1.5e-4,
         entropy_bonus=0.002,
-        habit_steps=1,
     ),
 }
 _CROSS = structs.replace(

@@ -64,6 +64,7 @@ def _deathmatch_facts(seen: Sight) -> Iterator[str]:
     for kind in ("ammunition", "medikit", "barrel"):
         yield from sight.things(seen, kind, 1)
     yield from sight.place(seen)
+    yield from sight.lingering(seen)
     yield from sight.walls(seen)
     yield from sight.body(seen)
     yield from sight.motion(seen)

@@ -37,6 +37,8 @@ class Sight(Struct, frozen=True):
     """Forwards and to the right, in units a tic."""
     turned: int
     """Since the last decision."""
+    lingered: int
+    """The tics for which it has stayed within a few paces of one spot."""
     place: tuple[int, int, int]
     """As on the automap: east, south, and the heading from east."""
     walls: tuple[int, ...]
@@ -63,6 +65,10 @@ def weapon(sight: Sight) -> Iterator[str]:
 
 def place(sight: Sight) -> Iterator[str]:
     yield "along {}, across {}, heading {}".format(*sight.place)
+
+
+def lingering(sight: Sight) -> Iterator[str]:
+    yield f"lingered {sight.lingered}"
 
 
 def walls(sight: Sight) -> Iterator[str]:

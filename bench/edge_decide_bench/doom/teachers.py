@@ -77,6 +77,8 @@ def deathmatch(seen: Sight) -> Move:
     """Run laps through the pit, pick up what is needed, and fight whoever shows."""
     is_launching = not seen.can_fire and seen.since_trigger < _LAUNCH_TICS
     enemies = [e for e in seen.all("enemy")[:3] if e.range < 900 and abs(e.rise) < 45]
+    if seen.lingered > 70 and not is_launching:  # caught on something
+        return Move(FORWARD) if seen.walls[2] > 100 else Move(BACK, RIGHT, RIGHT)
     if enemies and (seen.ammo or is_launching):
         return _fight(seen, min(enemies, key=lambda e: e.range + 5 * abs(e.bearing)), is_launching)
     if is_launching:

@@ -30,10 +30,14 @@ _ENCODINGS = {
 
 @contextmanager
 def recording(game: Game, path: Path) -> Iterator[Watcher]:
-    """The file takes its place at the end. The watcher must be called at least once."""
+    """The file takes its place at the end."""
     if (encoding := _ENCODINGS.get(path.suffix.lower())) is None:
         raise EdgeDecideError(
             "bad_setting", f"cannot record to {path}. End its name in .mp4 or .gif"
+        )
+    if not path.parent.is_dir() or path.is_dir():
+        raise EdgeDecideError(
+            "bad_setting", f"cannot record to {path}. Name a file in a folder that exists"
         )
     codec, pixels, flags = encoding
     options, font = [move.id for move in game.scenario.moves], ImageFont.load_default(11)
@@ -64,7 +68,8 @@ def recording(game: Game, path: Path) -> Iterator[Watcher]:
             yield watch
         finally:
             film.close()
-        partial.replace(path)
+        if partial.exists():  # not if it was stopped before its first tic
+            partial.replace(path)
 
 
 def _draw_panel(
