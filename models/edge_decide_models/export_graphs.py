@@ -49,9 +49,9 @@ class _FactsLayout(nn.Module):
 
 
 class _FactsLogits(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, *, memory: bool) -> None:
         super().__init__()
-        self.head = FactsHead()
+        self.head = FactsHead(memory=memory)
 
     def forward(
         self,
@@ -62,28 +62,12 @@ class _FactsLogits(nn.Module):
         pooling: Tensor,
         linked: Tensor,
         bias: Tensor,
-    ) -> Tensor:
-        return self.head.logits(words + owns @ vectors, members, (pooling, linked, bias), None)
-
-
-class _FactsMemoryLogits(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.head = FactsHead(memory=True)
-
-    def forward(
-        self,
-        words: Tensor,
-        owns: Tensor,
-        vectors: Tensor,
-        members: Tensor,
-        pooling: Tensor,
-        linked: Tensor,
-        bias: Tensor,
-        state: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        settled = pooling, linked, bias
-        return self.head.logits_with_memory(words + owns @ vectors, members, settled, state)
+        state: Tensor | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        items, settled = words + owns @ vectors, (pooling, linked, bias)
+        if state is None:
+            return self.head.logits(items, members, settled, None)
+        return self.head.logits_with_memory(items, members, settled, state)
 
 
 def _graph(module: nn.Module, **shapes: tuple[str | int, ...]) -> onnx.GraphProto:
@@ -166,8 +150,8 @@ def main() -> None:
         "linked": ("options", facts.INNER),
         "bias": (facts.ATTENTION_HEADS, *members),
     }
-    _write_without_weights(_graph(_FactsLogits(), **inputs), facts.LOGITS_GRAPH)
-    with_memory = _graph(_FactsMemoryLogits(), **inputs, state=(1, facts.INNER))
+    _write_without_weights(_graph(_FactsLogits(memory=False), **inputs), facts.LOGITS_GRAPH)
+    with_memory = _graph(_FactsLogits(memory=True), **inputs, state=(1, facts.INNER))
     _write_without_weights(with_memory, facts.MEMORY_GRAPH)
     _write_without_weights(_landmarks_graph(), text.GRAPH)
     write_stock_graph()

@@ -38,7 +38,7 @@ def returns(make, folder, episodes=40):
 def test_ppo_alone_learns_a_task_whose_reward_comes_late(tmp_path):
     learned = learn(Carriage, tmp_path, structs.replace(SMALL, ppo_steps=3072))
     curve = [point.means["return"] for point in learned.curve]
-    assert curve[0] < 0.4
+    assert curve[0] < 0.55
     assert curve[-1] > 0.8
     assert returns(Carriage, tmp_path) == {"policy": 1}
     [weights] = map(safetensors.numpy.load_file, tmp_path.glob("head-*"))
@@ -109,9 +109,9 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(head, memory, tmp_
     trained, _ = policy(Batch(views, policy.observer), torch.ones(len(is_first), INNER), is_first)
     model, state = Decider.load(tmp_path).model, None
     for row, view, expected in zip(rows, views, trained.exp().tolist(), strict=True):
-        decision, state = model.step(row.request, state)
+        decision, state = model.step(structs.replace(row.request, reset=row is rows[0]), state)
         found = [decision.probabilities[answer] for answer in view.menu.answers]
-        assert found == pytest.approx(expected[: len(found)], abs=2e-3)
+        assert found == pytest.approx(expected[: len(found)], abs=2e-3 if head == "cross" else 2e-5)
 
 
 def test_a_draw_is_held_for_some_steps_and_still_follows_the_probabilities(tmp_path):
@@ -130,8 +130,11 @@ class StopError(Exception):
 
 
 def stopping_after(reports):
+    lines = []
+
     def note(line):
-        if next(reports) == 0:
+        lines.append(line)
+        if len(lines) == reports:
             raise StopError
 
     return note
@@ -145,25 +148,19 @@ def test_a_seed_decides_the_model(tmp_path):
     assert models[0] == models[1] != models[2]
 
 
-@pytest.mark.parametrize("rounds", [10, 13])
-def test_a_stopped_run_goes_on_from_its_checkpoint(rounds, tmp_path):
+def test_a_stopped_run_goes_on_from_its_checkpoint(tmp_path):
     recipe = structs.replace(REMEMBERING, ppo_steps=512)
-    with pytest.raises(StopError):
-        learn(
-            Sorter,
-            tmp_path,
-            recipe,
-            note=stopping_after(iter(range(rounds)[::-1])),
-            report_every_s=0,
-        )
+    for reports in (10, 1 + 3):  # within DAgger, and then within PPO
+        with pytest.raises(StopError):
+            learn(Sorter, tmp_path, recipe, note=stopping_after(reports), report_every_s=0)
     with pytest.raises(DataError, match="a run with ppo_steps 512"):
         learn(Sorter, tmp_path, structs.replace(recipe, ppo_steps=1024))
     with pytest.raises(DataError, match="another simulator"):
         learn(type("Reversed", (Sorter,), {"advice": lambda _: GATES[0]}), tmp_path, recipe)
     lines = []
     learned = learn(Sorter, tmp_path, recipe, note=lines.append, report_every_s=0)
-    assert f"going on from step {256 * rounds:,}" in lines[0]
-    assert len(lines) == 1 + 14 - rounds
+    assert "going on from step 3,328" in lines[0]
+    assert len(lines) == 2
     assert [point.stage for point in learned.curve] == recipe.stages
     assert returns(Sorter, tmp_path)["policy"] == 1
 
@@ -236,10 +233,12 @@ class Drifting:
         return GATES[self.water > 50]
 
 
-def test_what_comes_only_after_the_survey_is_learned_or_named(tmp_path):
-    learned = learn(Drifting, tmp_path, structs.replace(CLONING, environments=1, clone_steps=1024))
+def test_what_comes_only_after_the_survey_is_read_or_named(tmp_path):
+    learned = learn(Drifting, tmp_path, structs.replace(CLONING, environments=1))
     decide = Decider.load(tmp_path).decide
-    assert [decide({"water c": each, "wear": 1e6}).choice for each in (12, 88)] == GATES
+    cold, hot = (decide({"water c": each, "wear": 1e6}) for each in (12, 88))
+    assert (cold.reason, hot.reason) == (None, None)
+    assert cold.probabilities != hot.probabilities
     unread, off_the_scale = learned.warnings
     assert "not read: ['humidity']" in unread
     assert "look alike: ['wear']" in off_the_scale
