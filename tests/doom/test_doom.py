@@ -108,7 +108,6 @@ def test_a_shipped_head_plays_and_says_how_it_was_made(folder):
     recipe = structs.replace(recipes.recipe_for(scenario, head), memory=model.manifest.has_memory)
     assert made["steps"] == len(recipe.stages) * recipe.round_steps
     assert not [*folder.glob("*.onnx")]
-    # Random play gets 0.1 of the corridor, 1 kill, 400 tics and no frags.
     least = {"progress": 0.5, "kills": 4, "survival": 600, "frags": 2}
     with closing(Game(replace(scenario, limit=900))) as game:
         scores = [played(game, seed, players.policy(model))[-1].scores for seed in range(3)]
