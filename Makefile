@@ -22,14 +22,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The tests that need no torch, with NumPy 1.26 as on a ROS host. PYTHON must be 3.10 or 3.11.
+# The tests that turn on NumPy, with its 1.26 as on a ROS host. PYTHON must be 3.10 or 3.11.
 test-oldest: $(LITE)
 	$(call test-with,$(PYTHON),.venv-oldest,'numpy==1.26.*' tflite-runtime)
 
-# The same and the demo, with the versions that JetPack 6 gets, on this machine's CPU.
+# All that need no torch, and the demo, with the versions that JetPack 6 gets, on this machine's CPU.
 test-jetpack: $(LITE)
 	$(call test-with,$(or $(PYTHON310),python3.10),.venv-jetpack,'numpy==1.26.*' 'onnxruntime==1.23.*' \
-	  'tokenizers==0.23.*' tflite-runtime)
+	  'tokenizers==0.23.*' tflite-runtime,tests/bridge tests/bench)
 	.venv-jetpack/bin/python examples/simulated_machine.py
 
 # The runtime's tests and the demo on the aarch64 wheels, as a Pi 4 and as a Pi 5, under QEMU.
@@ -43,7 +43,7 @@ test-oldest test-jetpack test-cortex-a72 test-cortex-a76: export EDGE_DECIDE_TES
 define test-with
 $(1) -m venv --clear $(2)
 $(2)/bin/pip install -q -e . $(3) hypothesis pytest pytest-timeout pytest-xdist
-$(2)/bin/pytest $(PARALLEL) tests/runtime tests/bridge tests/bench tests/models/test_text_head.py
+$(2)/bin/pytest $(PARALLEL) tests/runtime tests/models/test_text_head.py $(4)
 endef
 
 $(LITE): $(VENV)/.dev

@@ -13,8 +13,8 @@ from edge_decide.heads import facts
 from edge_decide.heads.facts import INNER, SHAPES, Layout
 from edge_decide.menu import Menu, complete
 from edge_decide.reading import CODE_SCALE, Form
-from edge_decide.request import parse_request
-from edge_decide.streams import Streams, parse_situation
+from edge_decide.request import parse_request, parse_situation
+from edge_decide.streams import Streams
 from edge_decide_models.columns import Wishes, situation_columns
 from edge_decide_models.data import Row
 from edge_decide_models.facts_head import FactsHead

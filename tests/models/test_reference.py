@@ -80,7 +80,7 @@ QUESTIONS = {
 
 
 def logits_of(model, request):
-    ordered, scores = model.scorer.score(model.encode(model.tokenize(request)).stage)
+    ordered, scores = model.scorer.score(model.encode(model.tokenize(request)).stage, None)
     return ordered.logits(scores.logits)
 
 
@@ -118,7 +118,9 @@ def test_the_shipped_graphs_are_the_torch_module_also_in_chunks(model, head_file
 
 def test_the_int8_head_stays_close_to_the_fp32_one(model, cross):
     job = model.encode(model.tokenize(parse_request({"situation": REPORT, "options": JOBS})))
-    exact, quantized = (each.scorer.score(job.stage)[1].logits for each in (model, cross.model))
+    exact, quantized = (
+        each.scorer.score(job.stage, None)[1].logits for each in (model, cross.model)
+    )
     assert exact != quantized
     assert quantized == pytest.approx(exact, abs=0.1)
 

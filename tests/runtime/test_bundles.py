@@ -13,7 +13,7 @@ from msgspec import structs
 from edge_decide import Decider, ModelError, loading, stock
 from edge_decide.backends.onnx import OnnxEncoder
 from edge_decide.bundle import Bundle, read_bundle, write_bundle
-from edge_decide.manifest import FORMAT, checksum
+from edge_decide.manifest import READABLE_FORMATS, checksum
 from edge_decide.request import parse_request
 from support import BELT, JOBS, run, run_json, stored, write_head
 
@@ -56,7 +56,7 @@ def test_any_damaged_file_is_named(bundle, pattern, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(bundle):
-    rewrite_manifest(bundle, format=FORMAT + 1)
+    rewrite_manifest(bundle, format=max(READABLE_FORMATS) + 1)
     assert "Upgrade" in failure(bundle).message
 
 
