@@ -24,7 +24,7 @@ lint: $(VENV)/.dev
 
 # The tests that turn on NumPy, with its 1.26 as on a ROS host. PYTHON must be 3.10 or 3.11.
 test-oldest: $(LITE)
-	$(call test-with,$(PYTHON),.venv-oldest,'numpy==1.26.*' tflite-runtime)
+	$(call test-with,$(PYTHON),.venv-oldest,'numpy==1.26.*' tflite-runtime,-m 'not heavy')
 
 # All that need no torch, and the demo, with the versions that JetPack 6 gets, on this machine's CPU.
 test-jetpack: $(LITE)

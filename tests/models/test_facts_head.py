@@ -223,7 +223,7 @@ def test_the_shipped_graph_is_the_torch_module():
         torch.randn(7, 384) / 20,
     )
     head = facts.FactsHead(weights)
-    found = head.logits(head.inputs(layout, rows.numpy()), numbers)
+    found = head.logits(head.inputs(layout, rows.numpy()), numbers, None)[0]
 
     used, shares = layout.terms(numbers, scales)  # as training lays them out
     codes = np.zeros((7, INNER), np.float32)
