@@ -23,7 +23,7 @@ from edge_decide_bench.measuring import Method
 from edge_decide_bench.plan import SIZES, Planner, Sweep, Trial
 from edge_decide_bench.results import Report
 from edge_decide_bench.timing import Race
-from edge_decide_bench.workloads import NEW_WORDING, TELEMETRY, suiting
+from edge_decide_bench.workloads import FRAME, JPEG, NEW_WORDING, TELEMETRY, suiting
 from edge_decide_bridge.arguments import line_settings_from
 from edge_decide_bridge.device.findings import System
 from edge_decide_bridge.settings import LineSettings
@@ -86,6 +86,11 @@ def _measured(
     series = random.randrange(10**6) if arguments.connect else 0
     planner = Planner(bundle, Sweep(**usual | sweeps), scratch, series)
     trials = _trials(arguments, planner, sweeps)
+    if any(each.setup.bundle.manifest.vision for each in trials) and (
+        arguments.peers or arguments.baseline or arguments.link in ("serial", "http")
+    ):
+        advice = "Leave out --peers and --baseline, and use --link process or socket"
+        raise EdgeDecideError("bad_setting", f"this model reads frames. {advice}")
     is_own = arguments.requests or arguments.data
     seconds = arguments.seconds or (math.inf if is_own else SECONDS)
     method = Method(seconds, scratch, arguments.link, line, arguments.connect, arguments.rate)
@@ -136,7 +141,9 @@ def _trials(
         return planner.of(traffic.of_requests(arguments.requests, model, note))
     if arguments.data:
         rows = rows_for(
-            model, Source(arguments.data, arguments.question, arguments.label), Wishes()
+            model,
+            Source(arguments.data, arguments.question, arguments.label, picture_size=None),
+            Wishes(),
         )
         return planner.of(traffic.of_rows(arguments.data, rows, model, note))
     manifest = model.manifest
@@ -154,6 +161,8 @@ def _trials(
     elif arguments.tune:
         usual = suited[-1:]
     names = dict.fromkeys(arguments.workload or usual)
+    if not (arguments.connect or manifest.vision or sweeps.keys() & set(SIZES)):
+        suited = [*suited, FRAME, JPEG]  # on a reader that ships
     if wrong := [name for name in names if name not in suited]:
         cause = f"the workload {wrong[0]} does not suit this model"
         advice = f"Use one of {quoted(suited)}, or give --requests"
@@ -184,6 +193,8 @@ def _notes(report: Report, races: Sequence[Race], arguments: argparse.Namespace)
         yield "the texts are made up, and only your log tells how often one is new. Give --requests"
     if any(each.workload == TELEMETRY and each.model != report.model for each in report.results):
         yield "telemetry ran on a facts head with stand-in weights, which cost what trained ones do"
+    if any(each.frames and each.model != report.model for each in report.results):
+        yield "the frames went to the reader that ships for Doom's deathmatch"
     yield from _caveats(races, arguments)
     fewest = min(each.latency.samples for each in report.results)
     if fewest < (100 if report.tuning else 1000):

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ from edge_decide_bench.workloads import NEW_OPTIONS, Call
 from edge_decide_bridge.settings import LineSettings
 
 BARE, BASELINE = "bare int8 pass", "published layout"
+SENTENCE = f"a new {yardsticks.SENTENCE_TOKENS}-token sentence"
 
 _OURS, _REPEATED, _STAGES = "ours", "repeated", "stages"
 _SAMPLED = 200
@@ -84,7 +85,8 @@ def result_of(trial: Trial, ran: Race, model: Model, method: Method) -> Result:
         threads=None if method.address else trial.setup.threads,
         swept=trial.swept,
         model=trial.setup.bundle.id,
-        tokens=None if facts else tokens,
+        tokens=None if facts or sample[0].situation.is_empty else tokens,
+        frames=len(sample[0].frames) or None,
         facts=facts or None,
         options=statistics.median_low(len(complete(r.question, trained).answers) for r in sample),
         latency=_timing(ours),
@@ -151,6 +153,10 @@ class _Entrants:
             others[BARE] = self._bare(
                 stock_file, paths[stock.TOKENIZER], manifest.limits, setup.threads
             )
+        if manifest.vision and method.link == "process":
+            parts = manifest.base, manifest.tokenizer, manifest.encoders, manifest.known_answers
+            default = replace(setup, bundle=stock.untrained(*parts, setup.bundle.paths))
+            others[SENTENCE] = yardsticks.fresh_sentence(default.start())
         if method.baseline:
             others[BASELINE] = self._baseline(manifest.question, setup.threads)
         peers = method.peers(trial) if method.peers else {}

@@ -9,8 +9,9 @@ from edge_decide import loading
 from edge_decide.bundle import Bundle, write_bundle
 from edge_decide.model import Model
 from edge_decide_bench import workloads
+from edge_decide_bench.doom import HEADS
 from edge_decide_bench.stand_in import write_stand_in
-from edge_decide_bench.workloads import TELEMETRY, Workload
+from edge_decide_bench.workloads import FRAME, JPEG, TELEMETRY, Workload
 
 SIZES = ("length", "facts", "options")
 
@@ -75,6 +76,8 @@ class Planner:
             if name == TELEMETRY and self._bundle.manifest.head != "facts":
                 folder, of_texts = self._scratch / f"stand-in-{series}", {}
                 setups = self.setups_of(write_stand_in(self._bundle, folder, **swept))
+            if name in (FRAME, JPEG) and not self._bundle.manifest.vision:
+                setups = self.setups_of(loading.find_bundle(HEADS / "deathmatch" / "pixels", None))
             manifest, tokenizer = setups[0].bundle.manifest, self.models[0].tokenizer
             workload = workloads.built_in(name, manifest, tokenizer, series, **of_texts)
             yield from (Trial(setup, workload, swept) for setup in setups)

@@ -42,7 +42,8 @@ def _setup(result: Result | Footprint) -> str:
 def _latencies(report: Report) -> str:
     rows = [["milliseconds", "request", "samples", "p50", "p99", "p99.9", "max", "accuracy"]]
     for label, result in zip(labels(report), report.results, strict=True):
-        size = counted(result.facts, "fact") if result.facts else f"{result.tokens} tokens"
+        sizes = {"frame": result.frames, "fact": result.facts, "token": result.tokens}
+        size = ", ".join(counted(count, noun) for noun, count in sizes.items() if count)
         timing = result.latency
         times = (timing.p50_ms, timing.p99_ms, timing.p99_9_ms, timing.max_ms)
         cells = [str(timing.samples), *map(_ms, times), _percent(result.accuracy)]

@@ -59,8 +59,9 @@ class Result(Struct, frozen=True, omit_defaults=True, kw_only=True):
     model: str
     tokens: int | None = None
     facts: int | None = None
+    frames: int | None = None
     options: int
-    """These three are of the median request."""
+    """These are of the median request."""
     latency: Timing
     unsent: int = 0
     """At a fixed rate, those that were still waiting at the end. Each counts with its wait."""

@@ -1,6 +1,7 @@
 """A user's own requests as a workload. Each is sent once, in order, as the machine sent them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
@@ -32,11 +33,13 @@ def of_rows(path: Path, rows: Iterable[Row], model: Model, note: Note) -> Worklo
     for row in islice(rows, MOST_REQUESTS + 1):
         with blaming(row.place):
             model.tokenize(row.request)
-        fields = journal.fields_of(row.request)
-        if row.menu == model.manifest.question:
-            fields = {"situation": fields["situation"]}
-        question = questions.setdefault(id(row.menu), fields)
-        calls.append(Call(question | {"situation": fields["situation"]}, row.label))
+        fields = journal.fields_of(replace(row, frames=()).request)
+        own = {
+            "situation": fields.get("situation"),
+            **({"frames": row.frames} if row.frames else {}),
+        }
+        question = {} if row.menu == model.manifest.question else fields
+        calls.append(Call(questions.setdefault(id(row.menu), question) | own, row.label))
     return _workload(path, calls, note, is_labelled=True)
 
 

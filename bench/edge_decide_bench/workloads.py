@@ -1,5 +1,6 @@
 """What the benchmark asks. Its own workloads are seeded, and no cache has their situations."""
 
+import io
 import itertools
 import random
 import string
@@ -8,13 +9,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from edge_decide.lifting import CODE
 from edge_decide.manifest import Manifest
 from edge_decide.schema import ANY_WORD, WHOLE, Field, is_in_text, place_of
 from edge_decide.tokenizer import Tokenizer
 
 TELEMETRY, NEW_OPTIONS, NEW_WORDING = "telemetry", "new-options", "new-wording"
-BUILT_IN = ("command", "report", TELEMETRY, "many-options", NEW_OPTIONS, NEW_WORDING)
+FRAME, JPEG = "frame", "jpeg"
+OF_TEXT = ("command", "report", TELEMETRY, "many-options", NEW_OPTIONS)
+BUILT_IN = (*OF_TEXT, NEW_WORDING, FRAME, JPEG)
 
 INSTRUCTIONS = "Pick the next maintenance job."
 OPTIONS = (
@@ -60,6 +65,7 @@ _SIDES = ("on", "at", "for", "by")
 _OPTION_COUNTS = {"many-options": 240, NEW_OPTIONS: 8}
 _REPORT_TOKENS = 200
 _MOST_SERIES = 100
+_CAMERA = (320, 240)
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,10 @@ class Workload:
 
 
 def suiting(manifest: Manifest) -> list[str]:
+    if manifest.vision:
+        return [FRAME, JPEG]
     if not (manifest.head == "facts" and manifest.schema):
-        return [name for name in BUILT_IN if name != NEW_WORDING]
+        return list(OF_TEXT)
     has_text = any(field.kind == "text" for field in manifest.schema.situation.values())
     return [TELEMETRY, *[NEW_WORDING] * has_text]
 
@@ -99,6 +107,8 @@ def built_in(
 
     Series that lie near each other share no text, so that one does not fill the cache for another.
     """
+    if name in (FRAME, JPEG):
+        return Workload(name, partial(_frames, manifest, series, name == JPEG))
     if name in (TELEMETRY, NEW_WORDING):
         return Workload(name, partial(_telemetry, manifest, series, name == NEW_WORDING))
     length = length or (_REPORT_TOKENS if name == "report" else None)
@@ -181,6 +191,20 @@ def _telemetry(manifest: Manifest, series: int, has_new_words: bool) -> Iterator
                 for each, own in zip(ids, facts, strict=True)
             ]
         yield Call({"situation": situation.get(WHOLE) or situation, **asked})
+
+
+def _frames(manifest: Manifest, series: int, as_jpeg: bool) -> Iterator[Call]:
+    """A camera's, each one new, as the steps of one stream."""
+    from PIL import Image
+
+    rng, (width, height) = np.random.default_rng(series), _CAMERA
+    for number, call in enumerate(_telemetry(manifest, series, has_new_words=False)):
+        blobs = Image.fromarray(rng.integers(240, size=(12, 16, 3), dtype=np.uint8)).resize(_CAMERA)
+        pixels = np.asarray(blobs) + rng.integers(16, size=(height, width, 1), dtype=np.uint8)
+        if as_jpeg:
+            Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
+        stream = {"stream": f"bench {series}", "reset": number == 0}
+        yield Call({**call.fields, **stream, "frames": file.getvalue() if as_jpeg else pixels})
 
 
 def _made_up(fields: Mapping[str, Field], rng: random.Random) -> dict[str, Any]:

@@ -17,7 +17,9 @@ from edge_decide.request import parse_request, parse_situation
 from edge_decide.spans import TokenLimits, windows_of
 from edge_decide.tokenizer import Tokens, open_tokenizer
 from edge_decide_bench.timing import Prepare, Reply
-from edge_decide_bench.workloads import Call
+from edge_decide_bench.workloads import Call, built_in
+
+SENTENCE_TOKENS = 46
 
 
 def in_process(model: Model) -> Prepare:
@@ -43,6 +45,13 @@ def by_stages(model: Model) -> Prepare:
         )
 
     return lambda call: lambda: ask(call)
+
+
+def fresh_sentence(model: Model) -> Prepare:
+    """Whatever the call, a whole decision on a new text. `model` is the default one."""
+    workload = built_in("report", model.manifest, model.tokenizer, 0, length=SENTENCE_TOKENS)
+    prepare, calls = in_process(model), workload.calls()
+    return lambda _: prepare(next(calls))
 
 
 def bare_pass(path: Path, words: Path, most: TokenLimits, threads: int) -> Prepare:

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from edge_decide import jsonlines
-from edge_decide.decider import OptionsLike, SituationLike
+from edge_decide.decider import FramesLike, OptionsLike, SituationLike
 from edge_decide.decision import Decision
 from edge_decide.errors import LinkError, RequestError
+from edge_decide.pictures import sendable
 from edge_decide.request import QuestionType, RequestId
 
 DEFAULT_TIMEOUT_S = 5.0
@@ -32,10 +33,11 @@ class Client(ABC):
 
     def decide(
         self,
-        situation: SituationLike,
+        situation: SituationLike | None = None,
         options: OptionsLike | None = None,
         instructions: str | None = None,
         *,
+        frames: FramesLike | None = None,
         timeout: float | None = None,
         type: QuestionType | None = None,
         id: RequestId = None,
@@ -46,11 +48,8 @@ class Client(ABC):
         """Raises `RequestError` for a refusal, and `LinkError` when there is no answer in time."""
         asked = {"situation": situation, "options": options, "instructions": instructions}
         extras = {"type": type, "id": id, "min_confidence": min_confidence, "stream": stream}
-        return self._ask(
-            jsonlines.encode_request(asked | extras | ({"reset": reset} if reset else {})),
-            Decision,
-            timeout,
-        )
+        fields = sendable({**asked, **extras, "frames": frames, "reset": reset or None})
+        return self._ask(jsonlines.encode_request(fields), Decision, timeout)
 
     @abstractmethod
     def close(self) -> None: ...

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
+from edge_decide import pictures
 from edge_decide.decision import Decision
 from edge_decide.errors import RequestError, quoted, suggestion
 from edge_decide.journal import Source, parse_source
+from edge_decide.manifest import CELL
 from edge_decide.menu import complete
 from edge_decide.model import Model
 from edge_decide.request import Request, RequestId, parse_id, parse_request
@@ -79,6 +81,8 @@ class JsonDesk:
     def _record(self, document: dict[str, object]) -> Kept:
         source, kept = self._report(document, "record")
         request, trained = parse_request(document["record"]), self.model.manifest.question
+        if request.frames:  # one damaged picture would stop all training on the journal
+            pictures.decoded(request.frames, (CELL, CELL))
         answer = _open_option(document["answer"], complete(request.question, trained).answers)
         self._dispatcher.record(Record(self._link, request, answer, source, None, trained))
         return kept

@@ -10,6 +10,7 @@ from edge_decide import jsonlines
 from edge_decide.decision import Decision
 from edge_decide.errors import LinkError
 from edge_decide.journal import Source
+from edge_decide.pictures import sendable
 from edge_decide_bridge import places
 from edge_decide_bridge.client import DEFAULT_TIMEOUT_S, Client
 from edge_decide_bridge.json_desk import Kept
@@ -44,7 +45,7 @@ class SocketClient(Client):
         timeout: float | None = None,
     ) -> None:
         """Report a request's fields and the machine's own answer, without asking the model."""
-        report = {"record": request, "answer": answer, "source": source}
+        report = {"record": sendable(request), "answer": answer, "source": source}
         self._ask(jsonlines.encode_request(report), Kept, timeout)
 
     def status(self, *, timeout: float | None = None) -> Status:

@@ -15,7 +15,8 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="a journal, or labelled rows: JSON Lines, CSV or TSV, plain or .gz",
+        help="a journal, a folder of pictures for each label, or labelled rows: JSON Lines, "
+        "CSV or TSV, plain or .gz",
     )
     group = parser.add_argument_group("data")
     group.add_argument(

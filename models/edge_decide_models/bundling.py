@@ -83,17 +83,22 @@ def with_head(
     experience: Weights,
     scratch: Path,
 ) -> Bundle:
-    """`default` brings the encoders. The new files stay in `scratch`."""
-    files = {
-        "weights": _stored(weights, scratch / "head", manifest.base),
-        "experience": _stored(experience, scratch / "experience", manifest.base),
-    }
-    paths = {file: scratch / file.name for file in files.values()}
-    return Bundle.of(structs.replace(manifest, head=head, **files), {**default.paths, **paths})
+    """`default` brings the encoders. The new files stay in `scratch`, as any reader's do."""
+    weights_file = _stored(weights, scratch / "head", manifest.base)
+    experience_file = _stored(experience, scratch / "experience", manifest.base)
+    manifest = structs.replace(
+        manifest, head=head, weights=weights_file, experience=experience_file
+    )
+    paths = {file: scratch / file.name for file in manifest.files}
+    return Bundle.of(manifest, paths | dict(default.paths))
+
+
+def renamed_by_hash(stem: Path, suffix: str) -> File:
+    file = File.named_by_hash(stem.name, suffix, sha256_of(stem))
+    stem.replace(stem.with_name(file.name))
+    return file
 
 
 def _stored(tensors: Weights, stem: Path, base: str) -> File:
     safetensors.numpy.save_file(tensors, stem, metadata={"base_model": base})
-    file = File.named_by_hash(stem.name, ".safetensors", sha256_of(stem))
-    stem.replace(stem.with_name(file.name))
-    return file
+    return renamed_by_hash(stem, ".safetensors")

@@ -32,6 +32,7 @@ class Trial:
     evidence: Evidence
     fit_of_wrong_ones: float | None
     """The fit when only wrong options are on offer."""
+    loss_in_grey: int | None = None
 
     @property
     def logits(self) -> list[float]:

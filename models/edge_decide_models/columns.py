@@ -105,6 +105,8 @@ def columns_of(facts_by_row: Iterable[Keyed]) -> dict[str, Column]:
 
 def situation_columns(rows: Sequence[Row]) -> dict[str, Column]:
     def facts_of(row: Row) -> Keyed:
+        if row.situation.is_empty:
+            return []
         with blaming(row.place):
             return keyed(row.situation.facts or [Fact((WHOLE,), row.situation.string)])
 
@@ -127,7 +129,7 @@ def left_out(columns: dict[str, Column], rows: Sequence[Row], wishes: Wishes) ->
             labels = [rows[at].label for at in column.rows]
             if reason := _bookkeeping(key, column, labels):
                 reasons[key] = reason
-    if len(reasons) == len(columns):
+    if len(reasons) == len(columns) and not any(row.frames for row in rows):
         raise DataError(
             "bad_data", f"no column is left to learn from: {quoted(reasons)}. Name one with --use"
         )

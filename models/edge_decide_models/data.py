@@ -8,12 +8,21 @@ from functools import cache
 from typing import TypeVar
 
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
+from edge_decide.frames import Frame
 from edge_decide.lifting import folded
 from edge_decide.menu import Menu, complete
 from edge_decide.model import Model
 from edge_decide.request import Question, Request, Situation, parse_question, parse_situation
 from edge_decide.schema import keyed
-from edge_decide_models.records import Note, Record, Source, blaming, read_question, read_records
+from edge_decide_models.records import (
+    Note,
+    Record,
+    Source,
+    Wanted,
+    blaming,
+    read_question,
+    read_records,
+)
 
 _YES_NO = {"true": "yes", "1": "yes", "y": "yes", "false": "no", "0": "no", "n": "no"}
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
@@ -29,24 +38,27 @@ class Row:
     menu: Menu
     label: str | None
     """The right answer's id, or None where no option fits."""
+    frames: tuple[Frame, ...] = ()
 
     @property
     def request(self) -> Request:
         menu = self.menu
-        return Request(self.situation, Question(menu.type, menu.instructions, menu.options))
+        question = Question(menu.type, menu.instructions, menu.options)
+        return Request(self.situation, question, frames=self.frames)
 
 
 def read_rows(
     source: Source,
     note: Note,
     trained: Menu | None = None,
-    wanted: Callable[[str], bool] = lambda name: True,
+    wanted: Wanted = lambda name: True,
+    seen: Wanted | None = None,
 ) -> list[Row]:
     """A row's question is its own, else the file's, else the trained one, else the labels found."""
-    records = list(read_records(source, wanted, note))
+    records = read_records(source, wanted, seen or wanted, note)
     records = without(records, lambda record: record.label == "", "a blank label", note)
     if source.is_table:
-        records = without(records, lambda record: not record.situation, "only a label", note)
+        records = without(records, lambda r: not (r.situation or r.frames), "only a label", note)
     if not records:
         raise DataError("bad_data", f"{source.path} has no rows with a label. Check the file")
     labels = [record.label for record in records if record.question is None and record.label]
@@ -66,7 +78,8 @@ def read_rows(
         with blaming(record.place):
             menu = menu_of(record.question) if record.question else shared
             label = None if record.label is None else _answer_named(record.label, menu)
-            rows.append(Row(record.place, parse_situation(record.situation), menu, label))
+            situation = parse_situation(record.situation, may_be_empty=bool(record.frames))
+            rows.append(Row(record.place, situation, menu, label, record.frames))
     return rows
 
 
@@ -76,7 +89,7 @@ def within_limits(rows: Sequence[Row], model: Model, note: Note) -> list[Row]:
     def is_refused(row: Row) -> bool:
         try:
             keyed(row.situation.facts)
-            model.tokenize(row.request)
+            model.tokenize((row if model.manifest.vision else replace(row, frames=())).request)
         except RequestError:
             return True
         return False

@@ -15,6 +15,7 @@ from edge_decide.heads import cross, facts, text
 from edge_decide_models.building.stock_graph import write_stock_graph
 from edge_decide_models.cross_head import CrossHead
 from edge_decide_models.facts_head import FactsHead
+from edge_decide_models.seeing.graphs import without_stack_traces
 
 _OPSET = 18
 _MICROSOFT = "com.microsoft"
@@ -125,12 +126,10 @@ def _write_without_weights(graph: onnx.GraphProto, target: Path) -> None:
         if tensor.name.startswith("head."):
             onnx.external_data_helper.set_external_data(tensor, "head.safetensors")
             tensor.ClearField("raw_data")
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        part.ClearField("metadata_props")  # stack traces
     graph.ClearField("value_info")
     opsets = [onnx.helper.make_opsetid("", _OPSET), onnx.helper.make_opsetid(_MICROSOFT, 1)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    target.write_bytes(model.SerializeToString())
+    target.write_bytes(without_stack_traces(model).SerializeToString())
 
 
 def main() -> None:

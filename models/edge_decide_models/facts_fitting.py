@@ -1,7 +1,7 @@
 """Fitting the `facts` head, top to bottom."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from tqdm import tqdm
 from edge_decide.heads.facts import INNER, Indexes, Layout, Numbers, Scales
 from edge_decide.onnx_session import Floats
 from edge_decide.reading import Reader
-from edge_decide_models.facts_head import FactsHead
+from edge_decide_models.facts_head import FactsHead, beside_frame
 from edge_decide_models.knots import fit_scales
 
 _EPOCHS = 16
@@ -32,6 +32,9 @@ _FACT_DROPOUT = 0.02
 _ID_DROPOUT = 0.5
 _WITHOUT_THE_RIGHT_ONE = 0.12
 ROW_NOISE = 0.01  # int8 rounds differently on each CPU, by about half of this
+
+Seen = tuple[Tensor, Tensor]
+"""The rows of each example's frame, and 1 for each example that has one."""
 
 
 @dataclass(frozen=True)
@@ -82,44 +85,72 @@ class Table(nn.Module):
         )
 
 
+class Student(nn.Module):
+    """A head and its table, with the examples that they learn from."""
+
+    def __init__(self, examples: Sequence[Example], task: Task) -> None:
+        super().__init__()
+        self._examples, self._task = examples, task
+        self._scales = _fit_scales(examples, task.reader)
+        self._terms = [each.layout.terms(each.numbers, self._scales) for each in examples]
+        self.head, self.table = FactsHead(), Table(task.reader.name_count, self._scales)
+
+    def logits(
+        self, chosen: Indexes, rng: np.random.Generator, seen: Seen | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """With which options were open, and which of them was right."""
+        head, batch = self.head, [self._examples[index] for index in chosen]
+        terms = [self._terms[index] for index in chosen]
+        items, links = _items(batch, terms, head, self.table(), self._task, rng)
+        members, is_fact, is_open, is_right = _structure(batch, self._task, rng)
+        settled = head.settle(links, is_fact)
+        if seen:
+            rows, count = seen[0], seen[0].shape[1]
+            items, members = torch.cat([items, rows], dim=1), functional.pad(members, (0, count))
+            settled = beside_frame(settled, count, seen[1])
+        return head.logits(items, members, settled, ~is_open), is_open, is_right
+
+    def loss(self, chosen: Indexes, rng: np.random.Generator, seen: Seen | None = None) -> Tensor:
+        logits, is_open, is_right = self.logits(chosen, rng, seen)
+        # The softmax ranks the options. Each one's own sigmoid says whether it fits at all.
+        ranking = -(logits.masked_fill(~is_open, -1e4).log_softmax(dim=1) * is_right).sum()
+        is_moot = torch.tensor([[self._examples[index].is_moot] for index in chosen])
+        fitting = functional.binary_cross_entropy_with_logits(
+            logits, is_right + is_moot / 2, is_open.float(), reduction="sum"
+        )
+        bending = (self.table.bends.square().sum(dim=1) + 1e-10).sqrt().sum()
+        bending_cost = min(_BENDING_COST / len(self._examples), _MOST_BENDING_COST)
+        return (ranking + fitting / 2) / len(chosen) + bending_cost * bending
+
+    def weights(self) -> dict[str, NDArray[Any]]:
+        return weights_of(self.head, self.table, self._scales)
+
+
 def fit(
     examples: Sequence[Example], task: Task, seed: int, epochs: int | None
 ) -> dict[str, NDArray[Any]]:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # the network is small, and on a busy machine threads only spin
-    rng = np.random.default_rng(seed)
-    scales = _fit_scales(examples, task.reader)
-    terms = [example.layout.terms(example.numbers, scales) for example in examples]
-    head, table = FactsHead(), Table(task.reader.name_count, scales)
-    parameters = [*head.parameters(), *table.parameters()]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    rng, student = np.random.default_rng(seed), Student(examples, task)
+    optimizer = torch.optim.AdamW(student.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
 
     pairs = max(len(example.words) * len(example.layout.starts) for example in examples)
     size = min(_BATCH_ROWS, len(examples), max(_BATCH_PAIRS // pairs, 8))
     steps = math.ceil((epochs or _EPOCHS) * len(examples) / size)
-    steps = steps if epochs else int(np.clip(steps, *_STEPS))
-    bending_cost = min(_BENDING_COST / len(examples), _MOST_BENDING_COST)
+    for rate in one_cycle(steps if epochs else int(np.clip(steps, *_STEPS))):
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate
+        optimizer.zero_grad()
+        torch.autograd.backward(student.loss(rng.choice(len(examples), size, replace=False), rng))
+        nn.utils.clip_grad_norm_(student.parameters(), 1.0)
+        optimizer.step()
+    return student.weights()
+
+
+def one_cycle(steps: int) -> Iterator[float]:
+    """Each step's share of the learning rate, with a progress bar."""
     for step in tqdm(range(steps), desc="fitting", unit="step", disable=None, leave=False):
         done = step / steps
-        rate = min(0.04 + 7 * done, (1 + math.cos(math.pi * done)) / 2)
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * rate
-        chosen = rng.choice(len(examples), size, replace=False)
-        batch = [examples[index] for index in chosen]
-        items, links = _items(batch, [terms[i] for i in chosen], head, table(), task, rng)
-        members, is_fact, is_open, is_right = _structure(batch, task, rng)
-        logits = head.logits(items, members, head.settle(links, is_fact), ~is_open)
-        # The softmax ranks the options. Each one's own sigmoid says whether it fits at all.
-        ranking = -(logits.masked_fill(~is_open, -1e4).log_softmax(dim=1) * is_right).sum()
-        is_moot = torch.tensor([[example.is_moot] for example in batch])
-        fitting = functional.binary_cross_entropy_with_logits(
-            logits, is_right + is_moot / 2, is_open.float(), reduction="sum"
-        )
-        bending = (table.bends.square().sum(dim=1) + 1e-10).sqrt().sum()
-        optimizer.zero_grad()
-        torch.autograd.backward((ranking + fitting / 2) / size + bending_cost * bending)
-        nn.utils.clip_grad_norm_(parameters, 1.0)
-        optimizer.step()
-    return weights_of(head, table, scales)
+        yield min(0.04 + 7 * done, (1 + math.cos(math.pi * done)) / 2)
 
 
 def weights_of(head: FactsHead, table: Table, scales: Scales) -> dict[str, NDArray[Any]]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from edge_decide.encoder import WIDTH
-from edge_decide.heads.facts import ATTENTION_HEADS, INNER
+from edge_decide.heads.facts import ATTENTION_HEADS, GIST_ROWS, INNER
 
 _HIDDEN = -1e4
 ROW_GAIN = 8.0  # rows are unit vectors, so each of their numbers is small
@@ -122,6 +122,16 @@ class FactsHead(nn.Module):
         options = self.after_options(self.to_options(options, options, unseen))
         logits: Tensor = self.score(self.norm(options)).squeeze(-1)
         return logits
+
+
+def beside_frame(
+    settled: tuple[Tensor, Tensor, Tensor], count: int, is_seen: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """With room for a frame's rows after the items. `is_seen` is 0 for a request with no frame."""
+    pooling, linked, bias = settled
+    shares = (torch.arange(count) < GIST_ROWS) * GIST_ROWS**-0.5 * is_seen[:, None, None]
+    unseen = ((1 - is_seen) * _HIDDEN)[:, None, None, None].expand(*bias.shape[:-1], count)
+    return torch.cat([pooling, shares], dim=-1), linked, torch.cat([bias, unseen], dim=-1)
 
 
 def _by_head(vectors: Tensor) -> Tensor:

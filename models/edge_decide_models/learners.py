@@ -3,18 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from edge_decide import facts_scorer, spans
+from edge_decide import blanks, facts_scorer, spans
 from edge_decide.encoder import WIDTH
+from edge_decide.errors import DataError
 from edge_decide.heads import cross
 from edge_decide.heads.cosine import CosineHead, direction
 from edge_decide.heads.facts import Layout
 from edge_decide.heads.text import phrase_buckets
+from edge_decide.manifest import Vision
 from edge_decide.menu import Menu
 from edge_decide.model import Model
 from edge_decide.onnx_session import Floats
@@ -172,6 +176,22 @@ class FactsLearner:
     def fit(self, rows: Sequence[int]) -> Weights:
         examples = [self._examples[index] for index in rows]
         return self._fit(examples, self._task, self._lesson.seed, self._lesson.epochs)
+
+    def fit_with_reader(self, rows: Sequence[int], folder: Path) -> tuple[Weights, Vision, Floats]:
+        """With the reader, which is written to `folder`, and its plain looks."""
+        from edge_decide_models.seeing import fitting
+
+        lesson, examples = self._lesson, [self._examples[index] for index in rows]
+        pictures = [next(iter(lesson.readings[index].pictures), None) for index in rows]
+        seen = [each for each in pictures if each is not None]
+        if not seen:
+            advice = "Add more, or leave their column out with --ignore"
+            raise DataError("too_few_rows", f"too few rows have a picture. {advice}")
+        weights, vision = fitting.fit(
+            examples, pictures, self._task, lesson.seed, lesson.epochs, folder
+        )
+        required = all(row.frames for row in lesson.rows)
+        return weights, structs.replace(vision, required=required), blanks.plain_looks(seen)
 
     def directions(self, rows: Sequence[int]) -> Floats:
         layouts = {id(e.layout): e for e in map(self._examples.__getitem__, rows)}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from edge_decide.errors import DataError, quoted
+from edge_decide.frame_reader import refuse_frames
 from edge_decide.journal import is_journal
 from edge_decide.lifting import folded
 from edge_decide.model import Model
@@ -11,19 +12,30 @@ from edge_decide.schema import WHOLE, Field, Schema, is_in_text, keyed
 from edge_decide_models import columns
 from edge_decide_models.arguments import note
 from edge_decide_models.data import Row, read_rows, within_limits
+from edge_decide_models.picture_files import is_album
 from edge_decide_models.records import Source
 
 
 def rows_for(model: Model, source: Source, wishes: columns.Wishes) -> list[Row]:
     """With the columns that this model reads."""
-    schema = model.manifest.schema
+    schema, vision = model.manifest.schema, model.manifest.vision
+    if vision and source.picture_size:
+        source = replace(source, picture_size=vision.size)
+    elif not vision and is_album(source.path):
+        raise refuse_frames()
 
     def wanted(name: str) -> bool:
         unread = schema and schema.situation.get(folded(name), Field("ignored")).kind == "ignored"
         return wishes.wants(name) and not unread
 
-    rows = read_rows(source, note, model.manifest.question, wanted)
-    if is_journal(source.path):
+    rows = read_rows(
+        source,
+        note,
+        model.manifest.question,
+        wanted,
+        lambda name: bool(vision) and wishes.wants(name),
+    )
+    if is_journal(source.path) and not is_album(source.path):
         rows = within_limits(rows, model, note)
     if wishes.use or wishes.ignore or (source.is_table and not schema):
         rows = _with_chosen_columns(rows, wishes, as_trained=schema is not None)

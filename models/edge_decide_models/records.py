@@ -1,24 +1,30 @@
-"""A file's labelled records: JSON Lines, CSV, TSV or a journal, plain or gzipped."""
+"""A file's labelled records: JSON Lines, CSV, TSV, a journal, or folders of pictures."""
 
 import io
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
+
+from tqdm import tqdm
 
 from edge_decide import journal, jsonlines, limits
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.files import reading
+from edge_decide.frames import Frame
 from edge_decide.lifting import folded
+from edge_decide.pictures import Size
 from edge_decide.request import QUESTION_FIELDS, Question, parse_question
 from edge_decide.values import checked_fields, checked_text, wrong_type
+from edge_decide_models import picture_files
 from edge_decide_models.tables import read_table
 
 Note = Callable[[str], None]
 """Tells the user of something that was passed over or interpreted."""
+Wanted = Callable[[str], bool]
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -35,6 +41,8 @@ class Source:
     decimal: Literal[".", ","] | None = None
     link: str | None = None
     """In a journal, the only one to read."""
+    picture_size: Size | None = picture_files.USUAL_SIZE
+    """None keeps each picture as it is."""
 
     @property
     def is_table(self) -> bool:
@@ -50,6 +58,9 @@ class Record:
     label: str | None
     """Empty where it is blank, and None where no option fits."""
     question: Question | None = None
+    extras: Mapping[str, object] = field(default_factory=dict)
+    """The keys beside "situation"."""
+    frames: tuple[Frame, ...] = ()
 
 
 @contextmanager
@@ -61,8 +72,39 @@ def blaming(place: object) -> Iterator[None]:
         raise DataError(error.code, f"{place}: {error}") from None
 
 
-def read_records(source: Source, wanted: Callable[[str], bool], note: Note) -> Iterator[Record]:
-    """A table's column that is not wanted is kept as it is, and causes no error."""
+def read_records(source: Source, wanted: Wanted, seen: Wanted, note: Note) -> list[Record]:
+    """A table's column that is not wanted is kept as it is, and causes no error.
+
+    Pictures are read from a column that may be `seen`.
+    """
+    records, folder = list(_records(source, wanted, note)), source.path.parent
+    rows = [
+        {key: value for key, value in _columns_of(record).items() if seen(key)}
+        for record in records
+    ]
+    if (key := picture_files.picture_key(rows, folder)) is None:
+        return records
+    for at, record in enumerate(tqdm(records, "pictures", unit="row", disable=None, leave=False)):
+        situation = record.situation
+        if isinstance(situation, dict) and key not in record.extras:
+            situation = {name: value for name, value in situation.items() if name != key}
+        with blaming(record.place):
+            named = rows[at].get(key) if record.label != "" else None
+            frames = picture_files.frames_of(named, folder, source.picture_size)
+        records[at] = replace(record, situation=situation, extras={}, frames=frames)
+    return records
+
+
+def _columns_of(record: Record) -> Mapping[str, object]:
+    return {**(record.situation if isinstance(record.situation, dict) else {}), **record.extras}
+
+
+def _records(source: Source, wanted: Wanted, note: Note) -> Iterator[Record]:
+    if picture_files.is_album(source.path):
+        for path, name in picture_files.in_album(source.path, note):
+            extras = {"frames": str(path.absolute())}
+            yield Record(str(path), None, None if name.lower() == "null" else name, None, extras)
+        return
     if journal.is_journal(source.path):
         if source.label:
             raise DataError("bad_data", f"{source.path} is a journal. Leave --label out")
@@ -110,7 +152,11 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         if entry.source in _TEACHERS:
             with blaming(place):
                 question = None if source.question else parse_question(entry.request)
-            yield Record(place, entry.request.get("situation"), entry.answer or None, question)
+            situation, extras = (
+                entry.request.get("situation"),
+                {"frames": entry.request.get("frames")},
+            )
+            yield Record(place, situation, entry.answer or None, question, extras)
     if own := sources["model"]:
         note(f"skipped {counted(own, 'answer')} whose source is the model")
     if source.link and links and source.link not in links:
@@ -130,15 +176,17 @@ def _json_record(place: str, fields: Any, label: str | None) -> Record:
     """With --label and no "situation", a row's other keys are its facts."""
     wanted = folded(label or "label")
     key = isinstance(fields, dict) and next((key for key in fields if folded(key) == wanted), None)
-    if not key or not (label or "situation" in fields):
+    has_picture = key and any(folded(name) in picture_files.KEYS for name in fields)
+    if not key or not (label or has_picture or "situation" in fields):
         shape = '{"situation": ..., "label": ...}, or flat and named by --label'
         raise wrong_type("a row", f"an object with {quoted(label)}" if label else shape, fields)
-    if "situation" not in fields:
+    if "situation" not in fields and not (has_picture and "question" in fields):
         facts = {name: value for name, value in fields.items() if name != key}
         return Record(place, facts, _parse_label(fields[key]))
     question = fields.get("question")
     asked = None if question is None else _parse_question(question)
-    return Record(place, fields["situation"], _parse_label(fields[key]), asked)
+    extras = {name: value for name, value in fields.items() if name not in ("situation", key)}
+    return Record(place, fields.get("situation"), _parse_label(fields[key]), asked, extras)
 
 
 def _parse_question(value: object) -> Question:

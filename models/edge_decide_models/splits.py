@@ -12,6 +12,8 @@ from edge_decide_models.survey import Survey
 
 _FOLDS = 5
 _SMALL_SET = 2500
+_FOR_PICTURES = (3, 600)
+"""In place of those two, since each fit takes far longer."""
 _MOST_HELD = 5000
 
 
@@ -29,8 +31,11 @@ def split(survey: Survey, situations: Sequence[int], seed: int) -> Split:
         by_situation[situation].append(row)
     groups = list(by_situation.values())
     labels = [survey.rows[group[0]].label for group in groups]
-    by_time = survey.has_timestamps or _readings_drift(survey)
-    sorted_by_label = sum(a != b for a, b in pairwise(labels)) < len(set(labels))
+    # Pictures taken one after another are too alike to test each other.
+    by_time = survey.has_timestamps or survey.has_pictures or _readings_drift(survey)
+    sorted_by_label = survey.has_pictures or sum(a != b for a, b in pairwise(labels)) < len(
+        set(labels)
+    )
 
     # Each situation gets a place from 0 to 1: in the whole log, or among those of its label.
     strata = [None] * len(groups) if by_time and not sorted_by_label else labels
@@ -45,8 +50,9 @@ def split(survey: Survey, situations: Sequence[int], seed: int) -> Split:
         taken[strata[at]] += 1
     order.sort(key=places.__getitem__)
 
-    if len(groups) <= _SMALL_SET:
-        parts = np.array_split(order, min(_FOLDS, len(groups)))
+    folds, small_set = _FOR_PICTURES if survey.has_pictures else (_FOLDS, _SMALL_SET)
+    if len(groups) <= small_set:
+        parts = np.array_split(order, min(folds, len(groups)))
         method = f"cross-validation over {len(parts)} {'spans of time' if by_time else 'folds'}"
     else:
         parts = [np.array(order[-min(len(order) // _FOLDS, _MOST_HELD) :])]

@@ -32,6 +32,10 @@ class Survey:
     warnings: list[str]
     wishes: Wishes
 
+    @property
+    def has_pictures(self) -> bool:
+        return any(row.frames for row in self.rows)
+
     def reader_of(self, some: Sequence[int]) -> Reader | None:
         """One that knows only the names and ranges in some rows, as if the others were to come."""
         if self.schema is None:
@@ -62,11 +66,18 @@ def survey(rows: list[Row], head: HeadName | None, wishes: Wishes, note: Note) -
         len({row.menu.instructions for row in rows if row.menu.options}) > 1,
     )
     check_overruled(wishes, lifted)
-    head = head or _best_head(rows, used, lifted)
+    shapes = [frame.shape for row in rows for frame in row.frames]
+    if shapes and head not in (None, "facts"):
+        advice = "Leave --head out, or leave the pictures out with --ignore"
+        raise DataError("bad_data", f"only a facts head reads pictures. {advice}")
+    head = "facts" if shapes else head or _best_head(rows, used, lifted)
     schema = lifted
     if head != "facts":
         schema = Schema(fields.situation_fields(used, rows, wishes, lifted=False))
     readings = dict(_described(schema))
+    if shapes:
+        how = f"picture, read at {shapes[0][1]} by {shapes[0][0]}"
+        readings = {"frames": how + " (may be absent)" * (len(shapes) < len(rows))} | readings
     readings |= {key: f"ignored: {reason}" for key, reason in reasons.items()}
     schema.situation.update(dict.fromkeys(reasons, Field("ignored")))
 

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,10 +13,13 @@ from edge_decide.errors import counted, quoted
 from edge_decide.heads import HeadName
 from edge_decide.journal import is_journal
 from edge_decide.loading import start
+from edge_decide.manifest import CELL, LONGEST_SIDE
+from edge_decide.pictures import Size
 from edge_decide_models import arguments as common
 from edge_decide_models.arguments import note
 from edge_decide_models.columns import Wishes
 from edge_decide_models.data import Row, read_rows, within_limits
+from edge_decide_models.picture_files import USUAL_SIZE
 from edge_decide_models.presenting import in_words
 from edge_decide_models.survey import survey, table_of
 from edge_decide_models.training import Settings, train, untrained_on
@@ -28,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("training")
     group.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle to write")
     group.add_argument(
-        "--head", choices=get_args(HeadName), help="default: text for words, facts for readings"
+        "--head",
+        choices=get_args(HeadName),
+        help="default: text for words, facts for readings and pictures",
     )
     group.add_argument(
         "--target-precision",
@@ -38,6 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how often an answer must be right; it abstains to get there (default: %(default)s)",
     )
     common.add_base_arguments(group)
+    group.add_argument(
+        "--picture-size",
+        type=_size,
+        default=USUAL_SIZE,
+        metavar="WxH",
+        help="at which pictures are read; larger sees more and is slower (default: 128x96)",
+    )
     group.add_argument("--seed", type=int, default=0, help="default: 0")
     group.add_argument(
         "--epochs",
@@ -51,7 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
     check_destination(arguments.out)
     flags = (arguments.use, arguments.ignore, arguments.as_name, arguments.as_quantity)
     wishes = Wishes(*map(common.column_names, flags))
-    rows = read_rows(common.source_from(arguments), note, wanted=wishes.wants)
+    source = replace(common.source_from(arguments), picture_size=arguments.picture_size)
+    rows = read_rows(source, note, wanted=wishes.wants)
     default = untrained_on(arguments.base, arguments.backend)
     if is_journal(arguments.data):
         rows = within_limits(rows, start(default), note)
@@ -99,6 +113,14 @@ def _precision(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a share above 0 and up to 1, as in 0.95")
     return float(text)
+
+
+def _size(text: str) -> Size:
+    sides = [int(side) if side.isdecimal() else 0 for side in text.lower().split("x")]
+    if len(sides) != 2 or not all(side in range(CELL, LONGEST_SIDE + 1, CELL) for side in sides):
+        rule = f"multiples of {CELL} up to {LONGEST_SIDE}, as in 256x192"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a width and a height in {rule}")
+    return sides[0], sides[1]
 
 
 def _rare_labels(rows: Sequence[Row]) -> list[str]:

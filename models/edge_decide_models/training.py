@@ -13,26 +13,27 @@ from msgspec import structs
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from edge_decide import limits, loading, repeats, stock
+from edge_decide import blanks, limits, loading, repeats, stock
 from edge_decide.assembly import assemble
 from edge_decide.bundle import Bundle
 from edge_decide.calibration import NEVER, Calibration, conclude, is_table
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND
 from edge_decide.errors import DataError, ModelError, quoted, require
 from edge_decide.heads import HeadName
-from edge_decide.manifest import Manifest
+from edge_decide.manifest import Manifest, with_vision
 from edge_decide.menu import Menu, in_fixed_order
 from edge_decide.model import Model
 from edge_decide.negations import negations_in
 from edge_decide.reading import Reader, Reading, read_whole
 from edge_decide.request import Option
-from edge_decide_models import bundling, learners, splits
+from edge_decide_models import bundling, learners, picture_files, splits
 from edge_decide_models.calibrating import Trial, calibrate, topics_of
 from edge_decide_models.data import Row
 from edge_decide_models.evaluation import Outcome, Report, report
 from edge_decide_models.learners import Learner, Lesson, Weights
 from edge_decide_models.precedents import History
 from edge_decide_models.records import Note, blaming
+from edge_decide_models.seeing import require_training
 from edge_decide_models.survey import Survey
 
 _LEARNERS: dict[HeadName, Callable[[Lesson], Learner]] = {
@@ -42,6 +43,7 @@ _LEARNERS: dict[HeadName, Callable[[Lesson], Learner]] = {
 }
 _FEWEST_ROWS = 4
 _WRONG_OPTIONS = 7
+_MOST_LOST_IN_GREY = 0.1
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,17 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
 
     with tempfile.TemporaryDirectory() as scratch:
 
-        def fitted(on: Sequence[int], manifest: Manifest, known: Weights) -> Bundle:
+        def fitted(
+            on: Sequence[int], manifest: Manifest, known: Weights, grey: bool = True
+        ) -> Bundle:
             topics = topics_of(learner.directions(on), seed)
             experience = known | {"topics": topics, "negations": _negations(lesson, on)}
-            parts = survey.head, learner.fit(on), experience
+            if survey.has_pictures and isinstance(learner, learners.FactsLearner):
+                weights, vision, experience["looks"] = learner.fit_with_reader(on, Path(scratch))
+                manifest = with_vision(manifest, structs.replace(vision, reads_grey=grey))
+            else:
+                weights = learner.fit(on)
+            parts = survey.head, weights, experience
             return bundling.with_head(default, manifest, *parts, Path(scratch))
 
         # Only a situation's first row is tried. The later ones are answered by precedent.
@@ -116,7 +125,8 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
         calibration = structs.replace(calibration, min_repeat_confidence=for_repeats)
         manifest = structs.replace(manifest, calibration=calibration)
         known = repeats.to_tensors(history.in_the_end(), with_menu=with_menu)
-        bundle = fitted(range(len(rows)), manifest, known)
+        reads_grey = _reads_grey([*trials.values()], lesson)
+        bundle = fitted(range(len(rows)), manifest, known, reads_grey)
         loading.export(bundle, folder)
 
     outcomes = []
@@ -130,6 +140,8 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
     validation = report(bundle.id, outcomes, settings.target_precision)
     if len(survey.columns) > 1:
         validation.warnings.extend(_ever_new_facts([*trials.values()]))
+    if not reads_grey:
+        validation.warnings.append("colour decides, so it abstains on a picture in grey")
     return Trained(split.method, least, validation)
 
 
@@ -143,6 +155,12 @@ def _ever_new_facts(trials: Sequence[Trial]) -> list[str]:
         for name, count in counts.most_common()
         if count > len(trials) / 4
     ]
+
+
+def _reads_grey(trials: Sequence[Trial], lesson: Lesson) -> bool:
+    losses = [trial.loss_in_grey for trial in trials if trial.loss_in_grey is not None]
+    has_grey = any(blanks.is_grey(each) for r in lesson.readings for each in r.pictures)
+    return has_grey or sum(losses) <= _MOST_LOST_IN_GREY * len(losses)
 
 
 def _check(survey: Survey) -> None:
@@ -162,7 +180,9 @@ def _check(survey: Survey) -> None:
             f"there are {most} options, and a facts head takes {limits.FACTS_HEAD_OPTIONS}. "
             "Check that --label names what was done and not a reading, or use --head text",
         )
-    if survey.head != "text":
+    if survey.has_pictures:
+        require_training()
+    elif survey.head != "text":
         otherwise = ". Or use --head text, which reads numbers only as words"
         require("torch", "train", f"training a {survey.head} head", otherwise)
 
@@ -175,7 +195,11 @@ def _lesson(survey: Survey, encoding: Model, settings: Settings) -> Lesson:
     readings = []
     for row in survey.rows:
         with blaming(row.place):
-            readings.append((reader.situation if reader else read_whole)(row.situation))
+            situation, pictures = row.situation, list(map(picture_files.pixels_of, row.frames))
+            reading = (
+                reader.situation(situation, bool(pictures)) if reader else read_whole(situation)
+            )
+        readings.append(structs.replace(reading, pictures=pictures))
     return Lesson(survey.rows, readings, learned, reader, encoding, settings.seed, settings.epochs)
 
 
@@ -223,12 +247,22 @@ def _trial(model: Model, reader: Reader | None, row: Row, seed: int) -> Trial:
     with blaming(row.place):
         evidence = model.evidence(_offering(row, options).request)
         if reader:
-            evidence = structs.replace(evidence, reading=reader.situation(row.situation))
+            reading = reader.situation(row.situation, bool(row.frames))
+            evidence = structs.replace(evidence, reading=reading)
         rng = random.Random(seed)
         wrong = [option for option in options if option.id != row.label]
         wrong = rng.sample(wrong, min(len(wrong), rng.choice([1, _WRONG_OPTIONS])))
         fit = model.evidence(_offering(row, wrong).request).scores.fit if wrong else None
-    return Trial(row, evidence, fit)
+    return Trial(row, evidence, fit, _loss_in_grey(model, row))
+
+
+def _loss_in_grey(model: Model, row: Row) -> int | None:
+    """1 if only the picture in colour is answered rightly, and -1 if only that in grey."""
+    if not row.frames or row.label is None:
+        return None
+    grey = replace(row, frames=tuple(map(picture_files.in_grey, row.frames)))
+    with_colour, without = (model.decide(each.request).best == row.label for each in (row, grey))
+    return with_colour - without
 
 
 def _offering(row: Row, options: Sequence[Option]) -> Row:

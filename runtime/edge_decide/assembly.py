@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from edge_decide.bundle import Bundle
 from edge_decide.encoder import WIDTH, Encoder
 from edge_decide.facts_scorer import FactsScorer, Words
+from edge_decide.frame_reader import FrameReader
 from edge_decide.heads import Head, cross
 from edge_decide.heads.cosine import TEMPERATURE, CosineHead
 from edge_decide.heads.facts import FactsHead
@@ -30,22 +31,28 @@ def assemble(bundle: Bundle, precision: str, tokenizer: Tokenizer, encoder: Enco
     reader = None
     if manifest.schema:
         reader = Reader(manifest.schema, manifest.learned, as_text=manifest.head != "facts")
+    frames = None
+    if manifest.vision and manifest.head == "facts":
+        frames = FrameReader(manifest.vision, bundle.paths, experience["looks"])
     scorer: Scorer
     if manifest.head == "facts" and reader:
         scorer = FactsScorer(
-            FactsHead(_tensors(bundle, manifest.weights), memory=manifest.has_memory),
+            FactsHead(_tensors(bundle, manifest.weights), memory=bool(manifest.memory)),
             reader,
             Words(tokenizer, encoder, manifest.limits),
             topics,
             manifest.question,
             manifest.calibration.knows_new_options,
+            frames,
         )
     else:
         head = _span_head(bundle, precision, topics)
         scorer = SpanScorer(head, tokenizer, encoder, manifest.limits, manifest.question)
     repeats = Repeats(experience) if experience else None
     negations = frozenset(experience["negations"].tolist()) if experience else None
-    return Model(manifest, bundle.id, tokenizer, encoder, scorer, reader, repeats, negations)
+    return Model(
+        manifest, bundle.id, tokenizer, encoder, scorer, reader, repeats, negations, frames
+    )
 
 
 def _span_head(bundle: Bundle, precision: str, topics: Topics) -> Head[Any, Any, Any]:

@@ -13,6 +13,9 @@ from edge_decide.streams import Streams
 
 SituationLike = str | Mapping[str, Any] | Sequence[Any] | NDArray[Any]
 OptionsLike = Sequence[str | Mapping[str, Any]]
+FrameLike = NDArray[Any] | bytes | str
+"""Pixels, or a PNG or JPEG file's bytes, or those in base64."""
+FramesLike = FrameLike | Sequence[FrameLike]
 
 
 class Decider:
@@ -36,10 +39,11 @@ class Decider:
 
     def decide(
         self,
-        situation: SituationLike,
+        situation: SituationLike | None = None,
         options: OptionsLike | None = None,
         instructions: str | None = None,
         *,
+        frames: FramesLike | None = None,
         type: QuestionType | None = None,
         id: RequestId = None,
         min_confidence: float | None = None,
@@ -49,6 +53,7 @@ class Decider:
         """Score the options, or raise `RequestError`."""
         fields = {
             "situation": situation,
+            "frames": frames,
             "options": options,
             "instructions": instructions,
             "type": type,

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from edge_decide import limits
 from edge_decide.cache import MIB, Cache
 from edge_decide.decision import Reason
 from edge_decide.encoder import WIDTH, Encoder
+from edge_decide.frame_reader import FrameReader, Seen
+from edge_decide.frames import Pixels
 from edge_decide.heads import Scores, State
 from edge_decide.heads.cosine import direction
 from edge_decide.heads.facts import FactsHead, Inputs, Layout, Numbers, flattened
@@ -136,6 +138,8 @@ class _Job(Struct, frozen=True):
     shape: _Shape
     numbers: Numbers
     words: _Encoded | dict[str, Word | Tokens]
+    pictures: Sequence[Pixels]
+    seen: Sequence[Seen] = ()
 
 
 class FactsScorer:
@@ -147,7 +151,9 @@ class FactsScorer:
         topics: Topics,
         trained: Menu | None,
         knows_new_options: bool,
+        frames: FrameReader | None = None,
     ) -> None:
+        self._frames = frames
         self.head = head
         self.words = words
         self._reader = reader
@@ -155,7 +161,7 @@ class FactsScorer:
         self._trained = trained
         self._knows_new_options = knows_new_options
         self.menu_cache = Cache[Question, Offer](1 * MIB)
-        self.layout_cache = Cache[_Shape, _Encoded](5 * MIB)
+        self.layout_cache = Cache[tuple[_Shape, bool], _Encoded](5 * MIB)
 
     def tokenize(self, reading: Reading, question: Question) -> _Job:
         offer = self.menu_cache.get(question)
@@ -165,12 +171,14 @@ class FactsScorer:
             if not any(option.facts for option in question.options or ()):
                 self.menu_cache.put(question, offer, 1000 * len(offer.options))
         shape, numbers = laid_out(reading, offer)
-        if encoded := self.layout_cache.get(shape):
-            return _Job(offer, shape, numbers, encoded)
+        if encoded := self.layout_cache.get((shape, bool(reading.pictures))):
+            return _Job(offer, shape, numbers, encoded, reading.pictures)
         check_size(shape)
-        return _Job(offer, shape, numbers, self.words.tokenize(shape[0]))
+        return _Job(offer, shape, numbers, self.words.tokenize(shape[0]), reading.pictures)
 
     def encode(self, job: _Job) -> _Job:
+        if self._frames:
+            job = structs.replace(job, seen=list(map(self._frames.encode, job.pictures)))
         if isinstance(job.words, _Encoded):
             return job
         forms, starts = job.shape
@@ -178,20 +186,25 @@ class FactsScorer:
         rows = np.array([row_of(form, words) for form in forms])
         free = [words[form.texts[0]] for form in forms[: starts[0]] if form.is_free_text]
         likeness = [self._topics.familiarity(word.direction) for word in free]
+        inputs = self.head.inputs(Layout.of(forms, starts), rows)
         encoded = _Encoded(
-            self.head.inputs(Layout.of(forms, starts), rows),
+            inputs.with_room(len(job.seen[-1].rows)) if job.seen else inputs,
             min((each for each in likeness if each is not None), default=None),
             all(word.readable for word in free),
         )
-        self.layout_cache.put(job.shape, encoded, encoded.inputs.nbytes)
-        return _Job(job.offer, job.shape, job.numbers, encoded)
+        self.layout_cache.put((job.shape, bool(job.seen)), encoded, encoded.inputs.nbytes)
+        return structs.replace(job, words=encoded)
 
     def score(self, job: _Job, state: State) -> tuple[Ordered, Scores]:
         offer, encoded = job.offer, job.words
         assert isinstance(encoded, _Encoded)
-        logits, state = self.head.logits(encoded.inputs, job.numbers, state)
+        if self._frames and job.seen:
+            rows, state = self._frames.recall(job.seen, state)
+            logits, _ = self.head.logits(encoded.inputs.with_frame(rows), job.numbers, None)
+        else:
+            logits, state = self.head.logits(encoded.inputs, job.numbers, state)
         menu, fit = offer.menu.sorted, max(logits)
-        is_empty = job.shape[1][0] == 1 + len(offer.instructions)
+        is_empty = job.shape[1][0] == 1 + len(offer.instructions) and not job.seen
         is_guess = (
             not self._knows_new_options and menu.answers[logits.index(fit)] in offer.untrained
         )
@@ -211,4 +224,4 @@ class FactsScorer:
         )
 
     def known_logits(self) -> tuple[float, ...]:
-        return self.head.known_logits()
+        return self.head.known_logits() + (self._frames.known_answers() if self._frames else ())

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SLACK_BYTES = 1024 * 1024
 _libc = ctypes.CDLL(None)
 
@@ -19,6 +19,13 @@ def share_between_threads() -> None:
     """Otherwise every connection's thread keeps a heap as large as its largest request."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_free_memory() -> None:
+    """For training on pictures, which would spend a quarter of its time on fresh pages."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_MMAP_THRESHOLD, 32 * 1024 * 1024)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 1024 * 1024 * 1024)
 
 
 def resident_bytes(pid: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from edge_decide import installing
 from edge_decide.bundle import Bundle, read_manifest
 from edge_decide.errors import ModelError
+from edge_decide.manifest import Vision
 from edge_decide.menu import Menu
 from edge_decide.schema import WHOLE, Field, shown
 
@@ -28,12 +29,18 @@ class Inspection:
     min_confidence: float
     target_precision: float
     made: dict[str, Any]
+    frames: Vision | None
+    reader_bytes: int
     earlier: list[str]
     """The models that a rollback would go to, in turn."""
 
 
 def inspect(bundle: Bundle, place: Path) -> Inspection:
-    manifest, schema = bundle.manifest, bundle.manifest.schema
+    manifest, schema, vision = (
+        bundle.manifest,
+        bundle.manifest.schema,
+        bundle.manifest.vision or None,
+    )
     earlier = []
     for path in installing.earlier(place) if place.is_dir() else ():
         with suppress(ModelError):
@@ -52,6 +59,8 @@ def inspect(bundle: Bundle, place: Path) -> Inspection:
         manifest.calibration.min_confidence,
         manifest.calibration.target_precision,
         manifest.made,
+        vision,
+        sum(bundle.paths[file].stat().st_size for file in vision.files) if vision else 0,
         earlier,
     )
 
@@ -62,6 +71,7 @@ def in_words(found: Inspection) -> Iterator[str]:
         "model": [f"{found.model}, whose hashes and known answers are right"],
         "head": [f"{found.head}, on {found.base} ({', '.join(found.backends)})"],
         "memory": ["yes, so each request must name its stream" * found.memory],
+        "frames": list(_frames(found.frames, found.reader_bytes)) if found.frames else [],
         "size": [f"{found.bytes / 1e6:.1f} MB, in bundle format {found.format}"],
         "made": [
             ", ".join(f"{key} {value}" for key, value in found.made.items() if value is not None)
@@ -87,6 +97,14 @@ def _read(fields: Mapping[str, Field]) -> dict[str, Field]:
         for key, field in fields.items()
         if field.kind != "ignored" and key != WHOLE
     }
+
+
+def _frames(vision: Vision, size: int) -> Iterator[str]:
+    colour = "in colour or grey" if vision.reads_grey else "in colour"
+    yield f"read at {vision.width} by {vision.height}, {colour}{', required' * vision.required}"
+    yield f"a reader of {size / 1e6:.1f} MB in {vision.precision}{', with an LSTM' * vision.lstm}"
+    if vision.history:
+        yield f"also those of {vision.history} and {2 * vision.history} steps ago"
 
 
 def _threshold(least: float) -> str:

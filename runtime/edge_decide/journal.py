@@ -11,7 +11,7 @@ from typing import Any, Literal, cast, get_args
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from edge_decide import jsonlines
+from edge_decide import jsonlines, pictures
 from edge_decide.decision import Decision
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.facts import nested
@@ -175,7 +175,8 @@ def fields_of(request: Request) -> dict[str, Any]:
     situation, question = request.situation, request.question
     fields = {
         "id": request.id,
-        "situation": situation.string or nested(situation.facts),
+        "situation": None if situation.is_empty else situation.string or nested(situation.facts),
+        "frames": list(map(pictures.as_base64, request.frames)) or None,
         "type": question.type,
         "instructions": question.instructions,
         "options": question.options and [_option_fields(each) for each in question.options],

@@ -13,6 +13,11 @@ MENU_TOKENS = 256 * 1024
 # The `facts` head relates every option to every other and to every fact.
 FACTS_HEAD_OPTIONS = 256
 FACTS_HEAD_FACTS = 1024
+FRAMES = 16
+FRAME_BYTES = 16 * 1024 * 1024
+"""Of a file. In JSON, REQUEST_BYTES comes first."""
+FRAME_PIXELS = 4096 * 4096
+"""Of all of a request's frames together."""
 STREAMS = 1024
 """For each link. One more does not fail: the idlest loses its memory, and is told."""
 
@@ -25,7 +30,9 @@ def exceeded(what: str, count: int, unit: str, limit: int, code: str = "too_long
 
 def too_many_bytes(what: str) -> RequestError:
     return RequestError(
-        "too_long", f"{what} is over the limit of {REQUEST_BYTES} bytes. Shorten or split it"
+        "too_long",
+        f"{what} is over the limit of {REQUEST_BYTES} bytes. Shorten or split it, "
+        "or send a smaller frame",
     )
 
 

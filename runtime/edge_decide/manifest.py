@@ -18,11 +18,16 @@ from edge_decide.spans import TokenLimits
 
 FORMAT = 3
 FORMAT_WITH_MEMORY = 4
-"""A release that knows nothing of memory must refuse only the bundles that have it."""
-READABLE_FORMATS = (1, 2, 3, 4)
+FORMAT_WITH_FRAMES = 5
+"""A release that knows nothing of these must refuse only the bundles that have them."""
+READABLE_FORMATS = (1, 2, 3, 4, 5)
 """Each only added fields, so one type reads them all."""
 FILE_NAME = re.compile(r"^\w[\w.-]{0,127}\Z")
 """No path, so that a file stays in its folder."""
+CELL = 16
+"""The side, in pixels, of the square that one row of a frame stands for."""
+LONGEST_SIDE = 512
+Side = Annotated[int, Meta(ge=CELL, le=LONGEST_SIDE, multiple_of=CELL)]
 _INCIDENTAL = ("encoders", "known_answers", "made")
 
 
@@ -48,6 +53,36 @@ class KnownAnswers(Struct, frozen=True):
     logit_tolerance: float = 0.01
 
 
+class Vision(Struct, frozen=True):
+    """How a model reads frames."""
+
+    width: Side
+    height: Side
+    reader: File
+    precision: str
+    required: bool = True
+    """Every training row had a frame."""
+    reads_grey: bool = False
+    """Training showed that it needs no colour, or had pictures without any."""
+    memory: File | None = None
+    history: Annotated[int, Meta(ge=0, le=16)] = 0
+    """The frames from this many steps ago, and from twice as many, are read too."""
+    lstm: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def slots(self) -> int:
+        """Of a stream's state."""
+        return 2 * self.history + self.lstm
+
+    @property
+    def files(self) -> list[File]:
+        return [self.reader, *filter(None, [self.memory])]
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     head: HeadName
@@ -69,6 +104,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """The ids of the options, and the yes/no questions, that the head has weights for."""
     schema: Schema | None = None
     memory: Literal["gru"] | UnsetType = UNSET
+    vision: Vision | UnsetType = UNSET
     known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
 
@@ -82,7 +118,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def has_memory(self) -> bool:
-        return self.memory is not UNSET
+        return bool(self.memory or (self.vision and self.vision.memory))
 
     @property
     def own_backend(self) -> str:
@@ -91,11 +127,16 @@ class Manifest(Struct, frozen=True, kw_only=True):
     @property
     def files(self) -> list[File]:
         optional = [self.weights, self.general, self.experience]
+        optional += self.vision.files if self.vision else []
         return [self.tokenizer, *dict.fromkeys(self.encoders.values()), *filter(None, optional)]
 
 
 def with_memory(manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, format=FORMAT_WITH_MEMORY, memory="gru")
+
+
+def with_vision(manifest: Manifest, vision: Vision) -> Manifest:
+    return msgspec.structs.replace(manifest, format=FORMAT_WITH_FRAMES, vision=vision)
 
 
 def to_fields(manifest: Manifest) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from edge_decide.calibration import Evidence, conclude
 from edge_decide.decision import Decision
 from edge_decide.encoder import Encoder
 from edge_decide.errors import ModelError
+from edge_decide.frame_reader import FrameReader, refuse_frames
 from edge_decide.heads import Scores, State
 from edge_decide.heads.facts import BLANK
 from edge_decide.manifest import Manifest
@@ -52,13 +53,16 @@ class Model:
         reader: Reader | None = None,
         repeats: Repeats | None = None,
         negations: frozenset[int] | None = None,
+        frames: FrameReader | None = None,
     ) -> None:
         self.manifest = manifest
         self.id = model_id
         self.tokenizer = tokenizer
         self.encoder = encoder
         self.scorer = scorer
-        self._read = reader.situation if reader else read_whole
+        self._reader = reader
+        self._frames = frames
+        self._blank = frames.blank if frames else BLANK if manifest.has_memory else None
         self._repeats = repeats
         self._negations = negations
 
@@ -70,7 +74,13 @@ class Model:
         return self.step(request, None)[0]
 
     def tokenize(self, request: Request) -> Job:
-        reading = self._read(request.situation)
+        situation, frames = request.situation, request.frames
+        if frames and not self._frames:
+            raise refuse_frames()
+        reader = self._reader
+        reading = reader.situation(situation, bool(frames)) if reader else read_whole(situation)
+        if self._frames:
+            self._frames.look(frames, reading)
         return Job(request, reading, self.scorer.tokenize(reading, request.question))
 
     def encode(self, job: Job) -> Job:
@@ -83,11 +93,11 @@ class Model:
         """A bad reading leaves no mark on the state, and a lost state stays lost until a reset."""
         evidence = self.weigh(job, state)
         decision = conclude(job.request, evidence, self.manifest.calibration, self.id)
-        if evidence.scores.state is None or evidence.lacks_memory:
+        if evidence.lacks_memory or self._blank is None:
             return decision, None
-        if not decision.bad_facts:
+        if not (decision.bad_facts or evidence.scores.state is None):
             return decision, evidence.scores.state
-        return decision, BLANK if job.request.reset else state
+        return decision, self._blank if job.request.reset else state
 
     def evidence(self, request: Request, state: State = None) -> Evidence:
         return self.weigh(self.encode(self.tokenize(request)), state)

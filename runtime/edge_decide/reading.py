@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from edge_decide.cache import MIB, Cache
 from edge_decide.facts import Fact, Path, bad_names
+from edge_decide.frames import Pixels
 from edge_decide.lifting import CODE, Mention, clauses, folded, parts_of, spelled
 from edge_decide.menu import Menu
 from edge_decide.request import Option, Situation
@@ -52,6 +53,7 @@ class Reading(Struct):
     """The facts that hold an identifier which training never met."""
     unused: list[str] = []
     """The facts that training never met."""
+    pictures: list[Pixels] = []
 
 
 def read_whole(situation: Situation) -> Reading:
@@ -81,16 +83,16 @@ class Reader:
         ]
         self._only_key = used[0] if len(used) == 1 else None
 
-    def situation(self, situation: Situation) -> Reading:
+    def situation(self, situation: Situation, has_frames: bool = False) -> Reading:
         facts, reading = situation.facts, Reading()
         if facts and not self._as_text and (items := self._situation.read_steady(facts)):
             return Reading(items=items)
         if self._only_key == WHOLE and any(isinstance(fact.path[0], str) for fact in facts):
             facts, reading.bad = (), bad_names(facts)  # trained on strings: read it written out
-        if not facts:
+        if not (facts or situation.is_empty):
             facts = (Fact((self._only_key or WHOLE,), situation.text),)
         kept = self._situation.read(facts, reading)
-        if not (kept or reading.bad):  # it says only what the model cannot read
+        if not (kept or reading.bad or has_frames):  # it says only what the model cannot read
             reading.strange += reading.unused
         if self._as_text:
             bare = (self._only_key, WHOLE)

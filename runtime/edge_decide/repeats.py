@@ -37,6 +37,7 @@ def situation_hash(reading: Reading, menu: Menu, *, with_menu: bool) -> int:
     parts: list[object] = [
         folded(reading.text) or [(form.texts, numbers) for form, numbers in reading.items]
     ]
+    parts += [pixels.data for pixels in reading.pictures]
     if menu.type == "yesno":
         parts += menu.learned_ids
     elif with_menu:
@@ -54,6 +55,8 @@ class Repeats:
         self._with_menu = bool(tensors["repeats.with_menu"][0])
 
     def find(self, reading: Reading, menu: Menu) -> Precedent | None:
+        if not self._situations:
+            return None
         wanted = situation_hash(reading, menu, with_menu=self._with_menu)
         index = bisect_left(self._situations, wanted)
         if index == len(self._situations) or self._situations[index] != wanted:

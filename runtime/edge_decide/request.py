@@ -11,6 +11,7 @@ from edge_decide import limits
 from edge_decide.cache import MIB, Cache
 from edge_decide.errors import RequestError, quoted, suggestion
 from edge_decide.facts import Fact, facts_text, parse_facts
+from edge_decide.frames import Frame, parse_frames
 from edge_decide.values import (
     checked_fields,
     checked_list,
@@ -23,7 +24,15 @@ QuestionType = Literal["choice", "yesno", "score"]
 RequestId = str | int | float | None
 
 QUESTION_FIELDS = ("type", "instructions", "options")
-_REQUEST_FIELDS = ("id", "situation", *QUESTION_FIELDS, "min_confidence", "stream", "reset")
+_REQUEST_FIELDS = (
+    "id",
+    "situation",
+    "frames",
+    *QUESTION_FIELDS,
+    "min_confidence",
+    "stream",
+    "reset",
+)
 _OPTION_FIELDS = ("id", "text", "description", "examples", "facts")
 _TYPES = get_args(QuestionType)
 _ALL = "the list of options"
@@ -54,10 +63,14 @@ class Question(Struct, frozen=True, cache_hash=True):
 
 
 class Situation(Struct, frozen=True):
-    """A string, or facts."""
+    """A string, or facts. Beside a frame it may be neither."""
 
     string: str = ""
     facts: tuple[Fact, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.string or self.facts)
 
     @property
     def text(self) -> str:
@@ -72,6 +85,7 @@ class Request(Struct, frozen=True):
     min_confidence: float | None = None
     stream: str | None = None
     reset: bool = False
+    frames: tuple[Frame, ...] = ()
 
 
 _REMEMBERED = Cache[bytes, tuple[Option, ...]](2 * MIB)
@@ -82,13 +96,15 @@ def parse_request(value: object) -> Request:
     stream, reset = fields.get("stream"), plain(fields.get("reset"))
     if reset is not None and not isinstance(reset, bool):
         raise wrong_type('"reset"', "true or false", reset)
+    frames = parse_frames(fields.get("frames"))
     return Request(
-        parse_situation(fields.get("situation")),
+        parse_situation(fields.get("situation"), may_be_empty=bool(frames)),
         parse_question(fields),
         parse_id(fields.get("id")),
         parse_min_confidence(fields.get("min_confidence")),
         None if stream is None else checked_text(stream, '"stream"'),
         bool(reset),
+        frames,
     )
 
 
@@ -101,7 +117,7 @@ def parse_id(value: object) -> RequestId:
     raise wrong_type('"id"', "a string or a number", value)
 
 
-def parse_situation(value: object) -> Situation:
+def parse_situation(value: object, *, may_be_empty: bool = False) -> Situation:
     value, what = plain(value), "the situation"
     if isinstance(value, str):
         if checked_text(value, what).strip():
@@ -112,12 +128,15 @@ def parse_situation(value: object) -> Situation:
             return Situation(facts=facts)
     elif value is not None:
         raise wrong_type(what, "a string, an object or an array", value)
+    if may_be_empty:
+        return Situation()
     raise empty_situation()
 
 
 def empty_situation() -> RequestError:
     return RequestError(
-        "empty_situation", 'the situation is missing or empty. Say what is happening in "situation"'
+        "empty_situation",
+        'the situation is missing or empty. Say what is happening in "situation", or send "frames"',
     )
 
 

@@ -14,7 +14,7 @@ from msgspec import structs
 from edge_decide import DataError, Decider, loading, stock
 from edge_decide.heads.facts import INNER, SHAPES
 from edge_decide.request import parse_situation
-from edge_decide_models.learning import Recipe, Step, exporting, learn
+from edge_decide_models.learning import Recipe, Step, learn
 from edge_decide_models.learning.batches import Batch
 from edge_decide_models.learning.course import Course
 from edge_decide_models.learning.gym import GymEnvironment
@@ -97,10 +97,10 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(head, memory, tmp_
         ppo_steps=32,
     )
     default = stock.default_bundle("onnx-fp32")
-    course = Course([Simulator(Docks())], recipe, loading.start(default), tmp_path / "checkpoint")
+    course = Course(recipe, [Simulator(Docks())], loading.start(default), tmp_path / "checkpoint")
     for _ in recipe.stages:
         course.advance()
-    exporting.export(course.policy, course.survey, recipe, default, {}, tmp_path)
+    course.export(default, {}, tmp_path)
     policy, rows = course.policy, course.survey[:32]
     policy._noise.zero_()
     views = list(map(policy.view, rows))

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
@@ -14,13 +15,13 @@ from edge_decide.commands import shared
 from edge_decide.encoder import BACKENDS
 from edge_decide.errors import EdgeDecideError, require
 from edge_decide_bench.doom import players, recipes
-from edge_decide_bench.doom.scenarios import SCENARIOS, TICS_PER_SECOND, Scenario
+from edge_decide_bench.doom.scenarios import SCENARIOS, TICS_PER_SECOND, Scenario, from_pixels
 from edge_decide_bench.service import serving
 from edge_decide_bridge.line_client import SerialClient
 from edge_decide_bridge.settings import LineSettings
 from edge_decide_models.arguments import note
-from edge_decide_models.learning import Recipe, learn
-from edge_decide_models.learning.arguments import add_recipe_arguments, recipe_from, report
+from edge_decide_models.learning import PixelRecipe, Recipe, learn
+from edge_decide_models.learning.arguments import add_recipe_arguments, flag_of, recipe_from, report
 from edge_decide_models.learning.recipe import TRAINING_SEEDS
 
 _EPISODES, _MATCHES = 50, 10
@@ -36,7 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "scenario", choices=SCENARIOS, metavar="SCENARIO", help="one of %(choices)s"
         )
         own.set_defaults(action=action, parser=own)
-    add_recipe_arguments(parsers["train"], None)
+    add_recipe_arguments(parsers["train"], with_defaults=False)
+    parsers["eval"].add_argument(
+        "--pixels", action="store_true", help="play from the screen, with the reader that ships"
+    )
     for own in (parsers["eval"], parsers["play"]):
         own.add_argument(
             "--model",
@@ -48,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own.add_argument("--seed", type=int, default=0, help="of the first episode (default: 0)")
         shared.add_json_argument(own)
     play = parsers["play"]
+    play.set_defaults(pixels=False)
     number: dict[str, Any] = {"type": shared.positive_integer, "metavar": "N"}
     play.add_argument("--seconds", **number, help="play this long, in place of one episode")
     play.add_argument("--every", **number, help="tics between questions (default: as trained)")
@@ -65,7 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the games would live on
     try:
-        arguments.action(arguments, SCENARIOS[arguments.scenario])
+        scenario = SCENARIOS[arguments.scenario]
+        arguments.action(arguments, from_pixels(scenario) if arguments.pixels else scenario)
     except FAILURES as error:
         cause = " ".join(str(error).split()).rstrip(".")
         advice = "Run it again. --window needs a desktop, and --record does not"
@@ -78,16 +84,19 @@ def _train(arguments: argparse.Namespace, scenario: Scenario) -> None:
 
     default, played = recipes.recipe_for(scenario, arguments.head), recipes.for_training(scenario)
     recipe = recipe_from(arguments, default)
-    made = {"scenario": scenario.name, "command": " ".join(_command(scenario, recipe, default))}
-    report(arguments, learn(lambda: Game(played), arguments.out, recipe, made=made, note=note))
+    command = " ".join(_command(scenario, recipe, default, arguments.start))
+    made, out = {"scenario": scenario.name, "command": command}, arguments.out
+    learned = learn(lambda: Game(played), out, recipe, start=arguments.start, made=made, note=note)
+    report(arguments, learned)
 
 
 def _eval(arguments: argparse.Namespace, scenario: Scenario) -> None:
-    """Play the teacher and a head on the same seeds: 50 episodes, or 10 matches."""
+    """Play a head, its teacher and chance on the same seeds: 50 episodes, or 10 matches."""
     from edge_decide_bench.doom import contest
 
     seeds = _seeds(arguments, _MATCHES if scenario.bots else _EPISODES)
     model = players.load(scenario, players.place_of(scenario, arguments.model), arguments.backend)
+    scenario = from_pixels(scenario) if model.manifest.vision else scenario
     found = contest.contest(scenario, model, seeds)
     shared.print_json(found) if arguments.json else print("\n".join(contest.in_words(found)))
 
@@ -111,7 +120,8 @@ def _play(arguments: argparse.Namespace, scenario: Scenario) -> None:
             watcher = stack.enter_context(recording(game, arguments.record))
         if port is None:
             place = players.place_of(scenario, arguments.model)
-            players.load(scenario, place, arguments.backend)
+            if players.load(scenario, place, arguments.backend).manifest.vision:
+                arguments.parser.error("a serial line is too slow for frames. Use `doom eval`")
             flags = [
                 f"--model={place}",
                 *[f"--backend={arguments.backend}"] * bool(arguments.backend),
@@ -136,13 +146,21 @@ def _seeds(arguments: argparse.Namespace, default: int) -> range:
     return seeds
 
 
-def _command(scenario: Scenario, recipe: Recipe, default: Recipe) -> Iterator[str]:
+def _command(
+    scenario: Scenario,
+    recipe: Recipe | PixelRecipe,
+    default: Recipe | PixelRecipe,
+    start: Path | None,
+) -> Iterator[str]:
     yield f"edge-decide doom train {scenario.name}"
-    if recipe.head != "facts":
+    if isinstance(recipe, PixelRecipe):
+        yield (
+            "--pixels" if start is None else f"--pixels --start {shlex.quote(start.resolve().name)}"
+        )
+    elif recipe.head != "facts":
         yield f"--head {recipe.head}"
     for name, value in structs.asdict(recipe).items():
-        if value != getattr(default, name):
-            flag = name.replace("_", "-")
-            yield (
-                f"--{'no-' * (not value)}{flag}" if isinstance(value, bool) else f"--{flag} {value}"
-            )
+        if isinstance(value, bool) and value != getattr(default, name):
+            yield flag_of(name if value else f"no_{name}")
+        elif value != getattr(default, name):
+            yield f"{flag_of(name)} {value}"

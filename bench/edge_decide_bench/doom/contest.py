@@ -1,4 +1,4 @@
-"""The teacher and a policy on the same seeds, and how sure the difference is."""
+"""The teacher, a policy and a random player on the same seeds, and how sure the difference is."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -33,15 +33,19 @@ def contest(scenario: Scenario, model: Model, seeds: range) -> dict[str, Any]:
     with closing(Game(scenario)) as game:
         teacher = _scores(game, lambda *_: game.advice(), seeds, "teacher")
         policy = _scores(game, players.policy(model), seeds, "policy")
+        chance = _scores(game, players.at_random(seeds.start), seeds, "random")
     score = next(iter(teacher))
     return {
         "scenario": scenario.name,
         "model": model.id,
+        "pixels": scenario.pixels,
         "episodes": len(seeds),
         "seed": seeds.start,
         "score": score,
         "teacher": _summary(teacher),
         "policy": _summary(policy),
+        "random": _summary(chance),
+        "share": _share(policy[score] - chance[score], teacher[score] - chance[score]),
         "difference": _estimate(policy[score] - teacher[score]),
         "verdict": verdict(teacher[score], policy[score]),
     }
@@ -69,14 +73,19 @@ def interval(values: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def in_words(found: dict[str, Any]) -> Iterator[str]:
-    teacher, policy, last = found["teacher"], found["policy"], found["seed"] + found["episodes"] - 1
-    yield f"{found['scenario']}, model {found['model']}, seeds {found['seed']} to {last}"
-    yield f"{'':<12}{'teacher':<30}policy"
-    for name in teacher["measures"]:
-        yield f"{name:<12}{_shown(teacher['measures'][name]):<30}{_shown(policy['measures'][name])}"
-    if "kill_death_ratio" in teacher:
-        ratios = (each["kill_death_ratio"] for each in (teacher, policy))
-        yield "kills/death {:<30.2f}{:.2f}".format(*ratios)
+    names, last = ("random", "teacher", "policy"), found["seed"] + found["episodes"] - 1
+    played = found["scenario"] + " from pixels" * found["pixels"]
+    yield f"{played}, model {found['model']}, seeds {found['seed']} to {last}"
+    table = {"": list(names)} | {
+        measure: [_shown(found[name]["measures"][measure]) for name in names]
+        for measure in found["teacher"]["measures"]
+    }
+    if "kill_death_ratio" in found["teacher"]:
+        table["kills/death"] = [f"{found[name]['kill_death_ratio']:.2f}" for name in names]
+    for title, cells in table.items():
+        yield f"{title:<12}{''.join(f'{cell:<28}' for cell in cells)}".rstrip()
+    if found["share"]:
+        yield f"share of the way from random to the teacher: {_shown(found['share'])}"
     yield f"policy less teacher, in {found['score']}: {_shown(found['difference'])}"
     yield f"the policy is {_VERDICTS[found['verdict']]}"
 
@@ -98,6 +107,14 @@ def _summary(scores: Scores) -> dict[str, Any]:
     if "frags" in scores:
         summary["kill_death_ratio"] = float(scores["kills"].sum() / max(scores["deaths"].sum(), 1))
     return summary
+
+
+def _share(gained: NDArray[np.float64], whole: NDArray[np.float64]) -> dict[str, Any] | None:
+    """A ratio of means, with the delta method's interval. None if the teacher is no better."""
+    if whole.mean() <= 0:
+        return None
+    ratio = gained.mean() / whole.mean()
+    return _estimate(ratio + (gained - ratio * whole) / whole.mean())
 
 
 def _estimate(values: NDArray[np.float64]) -> dict[str, Any]:

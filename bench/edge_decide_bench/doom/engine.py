@@ -43,6 +43,8 @@ _USUAL_RADIUS = 20
 _PLAYER_RADIUS = 16
 _UNITS_PER_DEPTH = 7.3
 _LONGEST_RELOAD = 30
+_MASK_SHAPE = (8, 40)
+_HALF_NEAR = 16
 _FEW_PACES, _LONGEST_LINGERING = 100, 175
 
 
@@ -94,10 +96,11 @@ class Engine:
         self._spot, self._spot_tic = (math.inf, math.inf), 0
         self._trigger_tic = -_LONGEST_RELOAD
 
-    def hold(self, move: Move, tics: int) -> None:
+    def hold(self, move: Move, tics: int) -> float:
+        """Gives ViZDoom's own reward."""
         if move.fire and self._game.get_game_variable(vizdoom.GameVariable.ATTACK_READY):
             self._trigger_tic = self.tic
-        self._game.make_action([*move.buttons.values(), self._scenario.runs], tics)
+        return self._game.make_action([*move.buttons.values(), self._scenario.runs], tics)
 
     def respawn(self) -> None:
         self._game.respawn_player()
@@ -123,6 +126,19 @@ class Engine:
 
     def picture(self) -> NDArray[np.uint8]:
         return np.asarray(self._state().screen_buffer)
+
+    def masks(self) -> dict[str, NDArray[np.float32]]:
+        """Coarse maps of the screen: where each sought kind of thing is, and how near all is."""
+        state, (lines, columns) = self._state(), _MASK_SHAPE
+        height, width = state.depth_buffer.shape
+        tall, wide = height // lines, width // columns
+        masks = {str(kind): np.zeros(_MASK_SHAPE, np.float32) for kind in self._scenario.sought}
+        for label in state.labels:
+            if (kind := _kind(label) or "") in masks and label.object_category != "Self":
+                down = slice(label.y // tall, (label.y + label.height - 1) // tall + 1)
+                masks[kind][down, label.x // wide : (label.x + label.width - 1) // wide + 1] = 1
+        depth = state.depth_buffer[tall - 1 :: tall, wide // 2 :: wide]
+        return {**masks, "nearness": _HALF_NEAR / (_HALF_NEAR + depth.astype(np.float32))}
 
     def sight(self, now: Gauges, before: Gauges) -> Sight:
         """`before` is from the last decision."""
@@ -163,24 +179,26 @@ def _configured(scenario: Scenario, shown: bool) -> vizdoom.DoomGame:
     game.set_labels_buffer_enabled(True)
     game.set_depth_buffer_enabled(True)
     game.set_screen_resolution(sizes.RES_320X240 if shown else sizes.RES_160X120)
-    game.set_screen_format(
-        vizdoom.ScreenFormat.RGB24 if shown else vizdoom.ScreenFormat.DOOM_256_COLORS8
-    )
+    formats, is_watched = vizdoom.ScreenFormat, shown or scenario.pixels
+    game.set_screen_format(formats.RGB24 if is_watched else formats.DOOM_256_COLORS8)
     game.set_render_hud(False)  # the status bar would move the horizon
-    game.set_render_weapon(shown)
+    game.set_render_weapon(is_watched)
     game.set_render_decals(False)
     game.set_render_particles(False)
-    game.set_render_effects_sprites(shown)
+    game.set_render_effects_sprites(is_watched)
     if scenario.bots:
         game.set_doom_map("map01")
         game.add_game_args(_MATCH_RULES)
     return game
 
 
+def _kind(label: Any) -> Kind | None:
+    return _BY_NAME.get(label.object_name) or _BY_CATEGORY.get(label.object_category)
+
+
 def _thing(label: Any, player: Gauges) -> Thing | None:
     """The labels are of the sprites that were drawn, so nothing behind a wall has one."""
-    name = label.object_name
-    kind = _BY_NAME.get(name) or _BY_CATEGORY.get(label.object_category)
+    name, kind = label.object_name, _kind(label)
     if kind is None:
         return None
     east = label.object_position_x - player.position_x

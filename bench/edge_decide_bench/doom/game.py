@@ -1,11 +1,13 @@
 """A scenario as an environment: facts and open options out, an option in."""
 
 import math
+from dataclasses import replace
 
 from edge_decide_bench.doom.engine import Engine, Gauges
 from edge_decide_bench.doom.scenarios import CORRIDOR_LENGTH, Scenario
 from edge_decide_bench.doom.scoring import Events
 from edge_decide_models.learning.environment import Step
+from edge_decide_models.learning.recipe import PREVIOUS
 
 
 class Game:
@@ -19,7 +21,7 @@ class Game:
         self.engine.begin(seed)
         self._gauges = self._when_asked = self.engine.gauges()
         self._total, self._since_asked = Events(), Events()
-        self._tic = self.engine.tic
+        self._tic, self._previous = self.engine.tic, ""
         return self.look()
 
     def step(self, option: str) -> Step:
@@ -38,7 +40,8 @@ class Game:
 
     def hold(self, option: str, tics: int) -> None:
         engine = self.engine
-        engine.hold(self._moves[option], tics)
+        points = engine.hold(self._moves[option], tics)
+        self._previous = option
         now = engine.gauges()
         events = self._events(self._gauges, now)
         if now.dead and self.scenario.bots and not engine.is_over:
@@ -46,23 +49,36 @@ class Game:
             reborn = self._when_asked = engine.gauges()
             events.kills += max(reborn.fragcount - now.fragcount, 0)  # rockets fly on
             now = reborn
-        events.tics, self._tic, self._gauges = engine.tic - self._tic, engine.tic, now
+        events.points, events.tics = points, max(engine.tic - self._tic, 0)  # an exit zeroes it
+        self._tic, self._gauges = engine.tic, now
         self._since_asked += events
         self._total += events
 
     def look(self) -> Step:
         """The reward is for all since the last look."""
-        scenario = self.scenario
+        engine, scenario = self.engine, self.scenario
         reward, self._since_asked = self._since_asked.reward(scenario.shaping), Events()
-        if not self.engine.is_over:  # else there is no screen, and the last one stands in
-            self.sight = self.engine.sight(self._gauges, self._when_asked)
+        if not engine.is_over:  # else there is no screen, and the last one stands in
+            self.sight = engine.sight(self._gauges, self._when_asked)
+            self._seen = self._in_pixels() if scenario.pixels else self._in_facts()
         self._when_asked = self._gauges
-        situation = "; ".join(scenario.facts(self.sight))
-        options = [*self._moves] if self.sight.can_fire else self._without_firing
         if not self.is_over:
-            return Step(situation, options, reward)
-        timed_out = self.engine.is_out_of_time
-        return Step(situation, options, reward, not timed_out, timed_out, self.scores())
+            return replace(self._seen, reward=reward)
+        timed_out, scores = engine.is_out_of_time, self.scores()
+        return replace(
+            self._seen, reward=reward, ended=not timed_out, timed_out=timed_out, scores=scores
+        )
+
+    def _in_facts(self) -> Step:
+        options = [*self._moves] if self.sight.can_fire else self._without_firing
+        return Step("; ".join(self.scenario.facts(self.sight)), options)
+
+    def _in_pixels(self) -> Step:
+        """Every option is open, since the status bar does not say when the weapon is ready."""
+        status: dict[str, int | str] = {"health": self.sight.health, "ammo": self.sight.ammo}
+        if self._previous:
+            status[PREVIOUS] = self._previous
+        return Step(status, [*self._moves], frame=self.engine.picture(), masks=self.engine.masks())
 
     def scores(self) -> dict[str, float]:
         return self.scenario.scores(self._total, self.engine.rivals_frags())

@@ -1,5 +1,6 @@
 """Who can play a scenario: its teacher, a shipped head or a user's model."""
 
+import random
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,10 +8,10 @@ from edge_decide import Decider
 from edge_decide.errors import ModelError, quoted
 from edge_decide.loading import load_model
 from edge_decide.model import Model
+from edge_decide_bench.doom import HEADS
 from edge_decide_bench.doom.scenarios import Scenario
 from edge_decide_models.learning.environment import Step
 
-HEADS = Path(__file__).with_name("heads")
 STREAM = "doom"
 
 Player = Callable[[Step, bool], str]
@@ -19,11 +20,11 @@ Player = Callable[[Step, bool], str]
 
 def place_of(scenario: Scenario, model: str | None) -> Path:
     """`model` is a path, or else the name of a head that ships for this scenario."""
-    shipped = HEADS / scenario.name / (model or "facts")
+    shipped = HEADS / scenario.name / (model or ("pixels" if scenario.pixels else "facts"))
     is_shipped = model is None or (model.isidentifier() and not Path(model).exists())
     if is_shipped and not shipped.exists():
         names = sorted(path.name for path in shipped.parent.iterdir())
-        cause = f"there is no model at {quoted(model)}, and {scenario.name} has no such head"
+        cause = f"there is no model at {quoted(shipped.name)}, and {scenario.name} has no such head"
         raise ModelError("no_model", f"{cause}. Give a bundle's folder, or one of {quoted(names)}")
     return shipped if is_shipped else Path(model or shipped)
 
@@ -38,6 +39,9 @@ def load(scenario: Scenario, place: Path, backend: str | None) -> Model:
             f"{quoted(str(place))} was not trained on {scenario.name}. "
             f"Train one with `edge-decide doom train {scenario.name}`",
         )
+    if scenario.pixels and not model.manifest.vision:
+        cause = f"{quoted(str(place))} reads facts, and no frames"
+        raise ModelError("bundle_mismatch", f"{cause}. Leave --pixels out")
     return model
 
 
@@ -45,5 +49,12 @@ def policy(model: Model) -> Player:
     """A game cannot wait, so it plays `best` also where the model abstains."""
     decider = Decider(model)
     return lambda step, is_first: (
-        decider.decide(step.situation, step.options, stream=STREAM, reset=is_first).best
+        decider.decide(
+            step.situation, step.options, frames=step.frame, stream=STREAM, reset=is_first
+        ).best
     )
+
+
+def at_random(seed: int) -> Player:
+    rng = random.Random(seed)
+    return lambda step, _: str(rng.choice(step.options))

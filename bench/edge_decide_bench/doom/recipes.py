@@ -6,10 +6,11 @@ from msgspec import structs
 
 from edge_decide.schema import WHOLE
 from edge_decide_bench.doom.scenarios import TICS_PER_SECOND, Scenario
-from edge_decide_models.learning import Recipe
+from edge_decide_models.learning import PixelRecipe, Recipe
 
 _COMMON = Recipe(as_quantity=(WHOLE,))
 _FACTS = {
+    "basic": structs.replace(_COMMON, clone_steps=4096, dagger_steps=4096, ppo_steps=16_384),
     "deadly_corridor": structs.replace(_COMMON, clone_steps=8192, ppo_steps=100_000, habit_steps=1),
     "defend_the_center": structs.replace(_COMMON, survey_steps=8192, ppo_steps=150_000),
     "health_gathering_supreme": structs.replace(
@@ -36,10 +37,33 @@ _CROSS = structs.replace(
     ppo_steps=100_000,
     habit_steps=1,
 )
+_SEEING = PixelRecipe(width=160, height=64, survey_steps=2048, as_quantity=("health", "ammo"))
+_PIXELS = {
+    "basic": structs.replace(
+        _SEEING,
+        clone_steps=0,
+        dagger_steps=0,
+        q_steps=32_768,
+        round_steps=512,
+        history=0,
+        passes=10.0,
+        width=80,
+        height=48,
+        learning_rate=5e-4,
+        discount=0.97,
+        survey_steps=1024,
+    ),
+    "deadly_corridor": _SEEING,
+    "defend_the_center": structs.replace(_SEEING, history=2, flip=0.25, dagger_steps=81_920),
+    "health_gathering_supreme": structs.replace(_SEEING, flip=0.5, dagger_steps=245_760),
+    "deathmatch": structs.replace(_SEEING, flip=0.1, dagger_steps=196_608),
+}
 _SHORT_MATCH = 180 * TICS_PER_SECOND
 
 
-def recipe_for(scenario: Scenario, head: str | None) -> Recipe:
+def recipe_for(scenario: Scenario, head: str | None) -> Recipe | PixelRecipe:
+    if scenario.pixels:
+        return _PIXELS[scenario.name]
     return _CROSS if head == "cross" else _FACTS[scenario.name]
 
 

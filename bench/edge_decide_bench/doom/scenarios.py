@@ -1,13 +1,13 @@
-"""The four scenarios: what is played, what is said of it, and what counts."""
+"""The scenarios: what is played, what is said of it, and what counts."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edge_decide_bench.doom import moves, sight, teachers
 from edge_decide_bench.doom.moves import Move
 from edge_decide_bench.doom.scoring import GUNNER, Events
-from edge_decide_bench.doom.sight import Sight
+from edge_decide_bench.doom.sight import Kind, Sight
 
 TICS_PER_SECOND = 35
 CORRIDOR_LENGTH = 1312
@@ -34,6 +34,16 @@ class Scenario:
     """Health that the floor takes whatever the player does, and that is no injury."""
     bullets: float = math.inf
     """The episode ends with the last one."""
+    sought: tuple[Kind, ...] = ("enemy",)
+    """What a player who learns from pixels is shown to look for."""
+    pixels: bool = False
+    """The player sees the screen and the status bar, in place of the facts."""
+
+
+def _basic_facts(seen: Sight) -> Iterator[str]:
+    yield from sight.things(seen, "enemy", 1)
+    yield from sight.motion(seen)
+    yield from sight.weapon(seen)
 
 
 def _corridor_facts(seen: Sight) -> Iterator[str]:
@@ -86,6 +96,17 @@ SCENARIOS = {
     scenario.name: scenario
     for scenario in (
         Scenario(
+            "basic",
+            "basic",
+            8,
+            300,
+            moves.STRAFING_AND_FIRING,
+            _basic_facts,
+            teachers.basic,
+            {"points": 1.0},
+            lambda events, _: {"reward": events.points, "kills": events.kills},
+        ),
+        Scenario(
             "deadly_corridor",
             "deadly_corridor",
             3,
@@ -119,6 +140,7 @@ SCENARIOS = {
             GUNNER | {"deaths": -2.0},
             lambda events, _: {"survival": events.tics, "deaths": events.deaths},
             attrition=8,
+            sought=("medikit", "poison"),
         ),
         Scenario(
             "deathmatch",
@@ -132,6 +154,15 @@ SCENARIOS = {
             _deathmatch_scores,
             bots=8,
             runs=True,
+            sought=("enemy", "ammunition", "medikit"),
         ),
     )
 }
+
+
+def from_pixels(scenario: Scenario) -> Scenario:
+    """The deathmatch is then played at Gev's pace, with as many options as Gev has."""
+    if scenario.bots:
+        teacher = teachers.deathmatch_without_strafing
+        scenario = replace(scenario, tics=4, moves=moves.WITHOUT_STRAFING, teacher=teacher)
+    return replace(scenario, pixels=True)

@@ -33,6 +33,8 @@ class Events(Struct):
     """The share of the corridor's length."""
     exits: float = 0
     tics: float = 0
+    points: float = 0
+    """ViZDoom's own reward."""
 
     def __add__(self, other: "Events") -> "Events":
         return Events(*map(operator.add, structs.astuple(self), structs.astuple(other)))

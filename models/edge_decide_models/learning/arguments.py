@@ -9,28 +9,38 @@ from msgspec import structs
 from edge_decide.commands import shared
 from edge_decide_models.learning.curve import drawn
 from edge_decide_models.learning.learn import CURVE_NAME, Learned
-from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.learning.recipe import PixelRecipe, Recipe
 
 _NUMBERS = {
     "clone_steps": "steps in which the teacher plays and the head copies it",
     "dagger_steps": "steps in which the head plays and the teacher corrects it",
-    "ppo_steps": "steps in which the head plays and learns from the reward",
     "survey_steps": "steps played first, to find the facts and options",
     "environments": "how many are played side by side",
     "round_steps": "steps between two updates",
     "discount": "what a reward loses with each step that it lies ahead",
-    "learning_rate": "PPO's, at its start",
+    "learning_rate": "for learning from the reward",
+    "seed": "of the weights and of the episodes",
+    "ppo_steps": "steps in which the head plays and learns from the reward",
     "entropy_bonus": "how much PPO explores, at its start",
     "habit_steps": "for how long PPO keeps one draw of its dice",
-    "seed": "of the weights and of the episodes",
+    "q_steps": "steps in which the policy plays and learns from the reward, by Q-learning",
+    "width": "of the picture that the reader sees: a multiple of 16",
+    "height": "likewise",
+    "history": "also see the frames from N and 2N steps ago; 0 for none",
+    "flip": "the share of lessons mirrored, with the words left and right swapped",
+    "hide": "the share of lessons without the fact `previous`",
+    "passes": "how often a step is learned from",
+    "replay_steps": "how many steps are kept to learn from",
 }
 
 
 def add_recipe_arguments(
-    parser: argparse.ArgumentParser, shown: Recipe | None
-) -> argparse._ArgumentGroup:
-    """`shown` has the defaults for the help to name."""
-    group = parser.add_argument_group("learning")
+    parser: argparse.ArgumentParser, *, with_defaults: bool
+) -> tuple[argparse._ArgumentGroup, argparse._ArgumentGroup]:
+    """Gives the groups for any run, and for one on pictures."""
+    group, of_facts, of_pixels = map(
+        parser.add_argument_group, ("learning", "from facts", "from pictures")
+    )
     group.add_argument(
         "--out",
         type=Path,
@@ -38,26 +48,44 @@ def add_recipe_arguments(
         metavar="DIR",
         help="the bundle to write. After a stop, the same command goes on from its checkpoint",
     )
-    group.add_argument("--head", choices=("facts", "cross"), help="default: facts")
-    group.add_argument(
+    of_facts.add_argument("--head", choices=("facts", "cross"), help="default: facts")
+    of_facts.add_argument(
         "--memory", action=argparse.BooleanOptionalAction, help="a state kept for each stream"
     )
+    of_pixels.add_argument("--pixels", action="store_true", help="learn from each step's frame")
+    of_pixels.add_argument(
+        "--start", type=Path, metavar="DIR", help="go on from the policy that this run ended with"
+    )
     for name, summary in _NUMBERS.items():
-        kind = type(getattr(Recipe(), name))
-        default = f" (default: {getattr(shown, name)})" if shown else ""
-        flag = f"--{name.replace('_', '-')}"
-        group.add_argument(
-            flag, type=kind, metavar="N" if kind is int else "X", help=summary + default
+        usual = [getattr(each, name) for each in (Recipe(), PixelRecipe()) if hasattr(each, name)]
+        own = group if len(usual) == 2 else of_facts if hasattr(Recipe, name) else of_pixels
+        kind, defaults = type(usual[0]), ", or from pictures ".join(map(str, dict.fromkeys(usual)))
+        own.add_argument(
+            flag_of(name),
+            type=kind,
+            metavar="N" if kind is int else "X",
+            help=summary + f" (default: {defaults})" * with_defaults,
         )
     shared.add_json_argument(parser)
-    return group
+    return group, of_pixels
 
 
-def recipe_from(arguments: argparse.Namespace, default: Recipe) -> Recipe:
+def recipe_from(
+    arguments: argparse.Namespace, default: Recipe | PixelRecipe
+) -> Recipe | PixelRecipe:
     given = {name: getattr(arguments, name) for name in ("head", "memory", *_NUMBERS)}
-    recipe = structs.replace(default, **{k: v for k, v in given.items() if v is not None})
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() - {*default.__struct_fields__}:
+        arguments.parser.error(
+            f"{flag_of(name)} goes {'without' if arguments.pixels else 'with'} --pixels"
+        )
+    recipe = structs.replace(default, **given)
     recipe.check()
     return recipe
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def report(arguments: argparse.Namespace, learned: Learned, **more: Any) -> None:

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,24 @@ from msgspec import Struct
 from edge_decide.errors import DataError
 from edge_decide.files import replacing
 from edge_decide.journal import fields_of
-from edge_decide.menu import complete
-from edge_decide.request import parse_request
+from edge_decide.request import parse_question, parse_situation
 from edge_decide_models.data import Row
 from edge_decide_models.learning.curve import Point
 from edge_decide_models.learning.observing import Met
-from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.learning.recipe import Rounds
+from edge_decide_models.learning.simulator import menu_of
 
 VERSION = 1
+_AFRESH = "or delete it to start afresh"
 
+Parts = Mapping[str, torch.nn.Module | torch.optim.Optimizer]
 Stored = tuple[dict[str, Any], str | None]
 """A request's fields, and its label."""
 
 
 class Progress(Struct, frozen=True):
     version: int
-    recipe: Recipe
+    recipe: dict[str, Any]
     fingerprint: str
     """Of the encoder, and of how the simulator plays."""
     survey: list[Stored]
@@ -43,23 +44,28 @@ def stored(row: Row, label: str | None) -> Stored:
 
 
 def rows_of(entries: Sequence[Stored], path: Path) -> list[Row]:
-    menu_of = cache(lambda question: complete(question, None))
-    requests = ((parse_request(fields), label) for fields, label in entries)
-    return [
-        Row(str(path), each.situation, menu_of(each.question), label) for each, label in requests
-    ]
+    def row_of(fields: dict[str, Any], label: str | None) -> Row:
+        situation = parse_situation(fields.get("situation"), may_be_empty=True)
+        return Row(str(path), situation, menu_of(parse_question(fields)), label)
+
+    return [row_of(*entry) for entry in entries]
 
 
-def save(path: Path, progress: Progress, tensors: Mapping[str, Any]) -> None:
+def settings_of(recipe: Rounds) -> dict[str, Any]:
+    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(recipe))
+    return settings
+
+
+def save(path: Path, progress: Progress, parts: Parts) -> None:
+    tensors = {name: part.state_dict() for name, part in parts.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         torch.save({"progress": msgspec.json.encode(progress).decode(), **tensors}, file)
 
 
-def load(path: Path, recipe: Recipe, fingerprint: str) -> tuple[Progress, dict[str, Any]]:
-    afresh = "or delete it to start afresh"
+def read(path: Path) -> tuple[Progress, dict[str, Any]]:
     try:
-        tensors = torch.load(path, weights_only=True)
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
         progress = msgspec.json.decode(tensors.pop("progress"), type=Progress)
     except (
         RuntimeError,
@@ -71,15 +77,31 @@ def load(path: Path, recipe: Recipe, fingerprint: str) -> tuple[Progress, dict[s
         pickle.UnpicklingError,
     ):
         cause = f"{path} is damaged, or is no checkpoint"
-        raise DataError("bad_checkpoint", f"{cause}. Name another folder, {afresh}") from None
+        raise DataError("bad_checkpoint", f"{cause}. Name another folder, {_AFRESH}") from None
     if progress.version != VERSION:
         cause = f"{path} has checkpoint format {progress.version}, and this release reads {VERSION}"
-        raise DataError("bad_checkpoint", f"{cause}. Finish it with its own release, {afresh}")
-    was, now = msgspec.structs.asdict(progress.recipe), msgspec.structs.asdict(recipe)
-    if changed := [f"{name} {was[name]}" for name in was if was[name] != now[name]]:
+        raise DataError("bad_checkpoint", f"{cause}. Finish it with its own release, {_AFRESH}")
+    return progress, tensors
+
+
+def resume(path: Path, recipe: Rounds, fingerprint: str) -> tuple[Progress, dict[str, Any]] | None:
+    if not path.exists():
+        return None
+    progress, tensors = read(path)
+    was, now = progress.recipe, settings_of(recipe)
+    if changed := [f"{name} {was[name]}" for name in was if was[name] != now.get(name)]:
         cause = f"{path} is from a run with {', '.join(changed)}"
-        raise DataError("bad_checkpoint", f"{cause}. Give the same to resume it, {afresh}")
+        raise DataError("bad_checkpoint", f"{cause}. Give the same to resume it, {_AFRESH}")
     if progress.fingerprint != fingerprint:
         cause = f"{path} is from a run with another simulator, reward or encoder"
-        raise DataError("bad_checkpoint", f"{cause}. Go back to that to resume it, {afresh}")
+        raise DataError("bad_checkpoint", f"{cause}. Go back to that to resume it, {_AFRESH}")
     return progress, tensors
+
+
+def restore(parts: Parts, tensors: Mapping[str, Any], path: Path) -> None:
+    try:
+        for name, part in parts.items():
+            part.load_state_dict(tensors[name])
+    except (KeyError, RuntimeError, ValueError):
+        cause = f"the weights in {path} do not fit this release"
+        raise DataError("bad_checkpoint", f"{cause}. Delete it to start afresh") from None

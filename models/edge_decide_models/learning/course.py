@@ -1,20 +1,20 @@
 """One run, round by round: who plays, what learns from it, and what a checkpoint holds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from edge_decide.errors import DataError
+from edge_decide.bundle import Bundle
 from edge_decide.heads.facts import INNER
 from edge_decide.model import Model
 from edge_decide.schema import WHOLE
 from edge_decide_models import bundling
 from edge_decide_models.data import Row
-from edge_decide_models.learning import checkpoints
+from edge_decide_models.learning import checkpoints, exporting
 from edge_decide_models.learning.checkpoints import Progress, stored
 from edge_decide_models.learning.cloning import Cloning
 from edge_decide_models.learning.curve import Point, means_of
@@ -29,15 +29,13 @@ from edge_decide_models.learning.surveying import explore, fingerprint, schema_o
 
 class Course:
     def __init__(
-        self, simulators: Sequence[Simulator], recipe: Recipe, encoding: Model, checkpoint: Path
+        self, recipe: Recipe, simulators: Sequence[Simulator], encoding: Model, checkpoint: Path
     ) -> None:
         """It goes on from the checkpoint, if there is one."""
         began = time.monotonic()
         self._recipe, self._stages, self._checkpoint = recipe, recipe.stages, checkpoint
         self._fingerprint = fingerprint(simulators[0], encoding)
-        saved = (
-            checkpoints.load(checkpoint, recipe, self._fingerprint) if checkpoint.exists() else None
-        )
+        saved = checkpoints.resume(checkpoint, recipe, self._fingerprint)
         if saved:
             self.survey = checkpoints.rows_of(saved[0].survey, checkpoint)
         else:
@@ -78,20 +76,18 @@ class Course:
             for lane in self._cloning.lessons.lanes
         ]
         survey = [stored(row, row.label) for row in self.survey]
-        met = self.policy.observer.met
+        met, settings = self.policy.observer.met, checkpoints.settings_of(self._recipe)
         progress = Progress(
-            checkpoints.VERSION, self._recipe, self._fingerprint, survey, lessons, met, self.curve
+            checkpoints.VERSION, settings, self._fingerprint, survey, lessons, met, self.curve
         )
-        tensors = {name: part.state_dict() for name, part in self._parts().items()}
-        checkpoints.save(self._checkpoint, progress, tensors)
+        checkpoints.save(self._checkpoint, progress, self._parts())
+
+    def export(self, default: Bundle, made: Mapping[str, Any], folder: Path) -> str:
+        seed = self._recipe.seed
+        return exporting.export(self.policy, self.survey, default, made, folder, seed=seed)
 
     def _restore(self, progress: Progress, tensors: dict[str, Any]) -> None:
-        try:
-            for name, part in self._parts().items():
-                part.load_state_dict(tensors[name])
-        except (KeyError, RuntimeError, ValueError):
-            cause = f"the weights in {self._checkpoint} do not fit this release"
-            raise DataError("bad_checkpoint", f"{cause}. Delete it to start afresh") from None
+        checkpoints.restore(self._parts(), tensors, self._checkpoint)
         self.policy.observer.met, self.curve = progress.met, progress.curve
         blank = torch.zeros(INNER)
         for lane in progress.lessons:
@@ -103,7 +99,7 @@ class Course:
                 ]
             )
 
-    def _parts(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer]:
+    def _parts(self) -> checkpoints.Parts:
         return {
             "policy": self.policy,
             "critic": self._ppo.critic,

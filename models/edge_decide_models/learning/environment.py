@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
-from edge_decide.decider import OptionsLike, SituationLike
+from numpy.typing import NDArray
+
+from edge_decide.decider import FrameLike, OptionsLike, SituationLike
 
 
 @dataclass(frozen=True)
 class Step:
     """The machine as it stands now, written as it would be in a request."""
 
-    situation: SituationLike
+    situation: SituationLike | None
     options: OptionsLike
     """Those that are open now."""
     reward: float = 0.0
@@ -22,6 +24,10 @@ class Step:
     """The episode is over only because its time is up."""
     scores: Mapping[str, float] = field(default_factory=dict)
     """Those of an episode's last step join the learning curve. Nothing is learned from them."""
+    frame: FrameLike | None = None
+    """What the camera shows. Beside one, the situation may be None."""
+    masks: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Where each kind of thing is in the frame, from 0 to 1. They teach the reader what to see."""
 
     @property
     def is_last(self) -> bool:

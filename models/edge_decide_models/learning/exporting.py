@@ -1,7 +1,7 @@
 """A policy as an ordinary bundle. The critic stays behind."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +12,40 @@ from edge_decide import loading, repeats
 from edge_decide.bundle import Bundle
 from edge_decide.calibration import Calibration
 from edge_decide.errors import quoted
-from edge_decide.manifest import with_memory
+from edge_decide.heads import HeadName
+from edge_decide.manifest import Vision, with_memory, with_vision
+from edge_decide.onnx_session import Floats
 from edge_decide.topics import Topics
 from edge_decide_models import bundling
 from edge_decide_models.calibrating import least_familiarity, topics_of
 from edge_decide_models.data import Row
 from edge_decide_models.learning.observing import Observer
-from edge_decide_models.learning.policies import Policy
-from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.learning.policies import FactsPolicy, Policy
 
 
 def export(
     policy: Policy,
     survey: Sequence[Row],
-    recipe: Recipe,
     default: Bundle,
     made: Mapping[str, Any],
     folder: Path,
+    *,
+    seed: int,
+    temperature: float = 1.0,
+    see: Callable[[Path], tuple[Vision, Floats]] | None = None,
 ) -> str:
-    """Gives the model's id."""
+    """Gives the model's id. `see` writes a reader to a folder, and gives its plain looks too."""
+    head: HeadName = "facts" if isinstance(policy, FactsPolicy) else "cross"
     observer, directions = policy.observer, policy.directions()
-    topics = topics_of(directions, recipe.seed)
+    topics = topics_of(directions, seed)
     likeness = [Topics(topics).familiarity(each) or 0.0 for each in directions]
     # Even odds mean that either option will do, so they are no reason to abstain.
     calibration = Calibration(
-        {"choice": 1.0},
+        dict.fromkeys(sorted({row.menu.type for row in survey}), temperature),
         min_confidence=0.0,
         knows_readings=True,
         min_familiarity=least_familiarity(likeness),
-        knows_new_options=recipe.head == "facts" and observer.reader.compares_options,
+        knows_new_options=head == "facts" and observer.reader.compares_options,
     )
     manifest = structs.replace(
         default.manifest,
@@ -49,7 +54,7 @@ def export(
         question=bundling.trained_question(survey),
         learned=observer.learned,
         schema=policy.schema and observer.widened(policy.schema),
-        made=bundling.made(seed=recipe.seed, **made),
+        made=bundling.made(seed=seed, **made),
     )
     negations = np.array(sorted(observer.met.negations), np.uint32)
     experience = repeats.to_tensors({}, with_menu=False) | {
@@ -57,8 +62,11 @@ def export(
         "negations": negations,
     }
     with tempfile.TemporaryDirectory() as scratch:
-        manifest = with_memory(manifest) if recipe.memory else manifest
-        parts = recipe.head, policy.weights(), experience
+        manifest = with_memory(manifest) if policy.has_memory else manifest
+        if see:
+            vision, experience["looks"] = see(Path(scratch))
+            manifest = with_vision(manifest, vision)
+        parts = head, policy.weights(), experience
         bundle = bundling.with_head(default, manifest, *parts, Path(scratch))
         loading.export(bundle, folder)
     return bundle.id

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +17,13 @@ from edge_decide.bundle import Bundle, check_destination
 from edge_decide.errors import DataError, require
 from edge_decide.files import replacing
 from edge_decide_models import bundling
+from edge_decide_models.data import Row
 from edge_decide_models.learning.curve import Point, in_words, merged
 from edge_decide_models.learning.environment import Environment
-from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.learning.recipe import TRAINING_SEEDS, PixelRecipe, Recipe
 from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.records import Note
+from edge_decide_models.seeing import require_training
 from edge_decide_models.training import untrained_on
 
 CHECKPOINT_NAME = "checkpoint.pt"
@@ -39,9 +41,11 @@ class Learned:
 def learn(
     make: Callable[[], Environment],
     out: str | os.PathLike[str],
-    recipe: Recipe | None = None,
+    recipe: Recipe | PixelRecipe | None = None,
     *,
     base: Bundle | None = None,
+    start: str | os.PathLike[str] | None = None,
+    questions: Sequence[Row] = (),
     made: Mapping[str, Any] | None = None,
     note: Note = lambda line: None,
     report_every_s: float = _REPORT_EVERY_S,
@@ -49,22 +53,33 @@ def learn(
     """Write a bundle to `out`. A run that was stopped goes on from its checkpoint there.
 
     `make` gives a new environment at each call. Each report saves a checkpoint and goes to `note`.
+    With a `PixelRecipe`, `start` is the folder of an earlier run whose policy it goes on from, and
+    `questions` are labelled rows with no frame that the same head is to answer.
     """
     folder, recipe = Path(out), recipe or Recipe()
     recipe.check()
     check_destination(folder)
     require("torch", "train", "learning from a simulator")
+    if isinstance(recipe, PixelRecipe):
+        require_training()
+    elif start is not None or questions:
+        cause = "only a run on pictures can start from another, or mix in questions"
+        raise DataError("bad_recipe", f"{cause}. Give --pixels, or leave them out")
     from edge_decide_models.learning import exporting  # torch takes seconds to import
     from edge_decide_models.learning.course import Course
+    from edge_decide_models.seeing.course import PixelCourse
 
-    default = bundling.limited_for(recipe.head, base or untrained_on(None, None))
+    head = recipe.head if isinstance(recipe, Recipe) else "facts"
+    default = bundling.limited_for(head, base or untrained_on(None, None))
     with ExitStack() as stack:
         simulators = _simulators(make, recipe.environments, stack)
-        if not simulators[0].has_teacher:
-            note("the environment has no advice(), so it is learned by PPO alone")
-            recipe = structs.replace(recipe, clone_steps=0, dagger_steps=0)
-            recipe.check()
-        course = Course(simulators, recipe, loading.start(default), folder / CHECKPOINT_NAME)
+        recipe = _suited(recipe, simulators[0], note)
+        parts = simulators, loading.start(default), folder / CHECKPOINT_NAME
+        course: Course | PixelCourse
+        if isinstance(recipe, PixelRecipe):
+            course = PixelCourse(recipe, *parts, None if start is None else Path(start), questions)
+        else:
+            course = Course(recipe, *parts)
         reported, due = len(course.curve), time.monotonic() + report_every_s
         if reported:
             note(f"going on from step {course.curve[-1].steps:,} of the checkpoint in {folder}")
@@ -78,9 +93,9 @@ def learn(
                 with tqdm.external_write_mode():
                     note(in_words(merged(course.curve[reported:])))
                 reported, due = number + 1, time.monotonic() + report_every_s
-    last = course.curve[-1]
-    made = {"steps": last.steps, "seconds": round(last.seconds), **(made or {})}
-    model = exporting.export(course.policy, course.survey, recipe, default, made, folder)
+        last = course.curve[-1]
+        made = {"steps": last.steps, "seconds": round(last.seconds), **(made or {})}
+        model = course.export(default, made, folder)
     with replacing(folder / CURVE_NAME) as file:
         file.write(msgspec.json.encode({"recipe": recipe, "curve": course.curve}))
     (folder / CHECKPOINT_NAME).unlink()
@@ -88,6 +103,23 @@ def learn(
     for warning in warnings:
         note(f"warning: {warning}")
     return Learned(model, course.curve, warnings)
+
+
+def _suited(recipe: Recipe | PixelRecipe, simulator: Simulator, note: Note) -> Recipe | PixelRecipe:
+    simulator.reset(TRAINING_SEEDS.start)
+    if simulator.row.frames and isinstance(recipe, Recipe):
+        advice = "Give --pixels (in Python, a PixelRecipe), or leave the frame out of its steps"
+        raise DataError("bad_recipe", f"the environment gives frames. {advice}")
+    if isinstance(recipe, PixelRecipe) and not simulator.row.frames:
+        advice = "Give each Step one, as frame=, or leave --pixels out"
+        raise DataError("bad_recipe", f"the environment gives no frame. {advice}")
+    if simulator.has_teacher:
+        return recipe
+    recipe = structs.replace(recipe, clone_steps=0, dagger_steps=0)
+    method = "PPO" if isinstance(recipe, Recipe) else "Q-learning"
+    note(f"the environment has no advice(), so it is learned by {method} alone")
+    recipe.check()
+    return recipe
 
 
 def _simulators(make: Callable[[], Environment], count: int, stack: ExitStack) -> list[Simulator]:

@@ -6,17 +6,17 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import structs
-
 from edge_decide.commands import shared
 from edge_decide.errors import DataError, quoted, require, suggestion
 from edge_decide.loading import load_model
 from edge_decide_models import arguments as common
+from edge_decide_models.data import read_rows
 from edge_decide_models.learning.arguments import add_recipe_arguments, recipe_from, report
 from edge_decide_models.learning.environment import Environment
 from edge_decide_models.learning.learn import learn
-from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.learning.recipe import PixelRecipe, Recipe
 from edge_decide_models.learning.trial import trial
+from edge_decide_models.records import Source
 from edge_decide_models.training import untrained_on
 
 _GYM_STEPS = 1000
@@ -32,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a class or function that makes an environment. The file is run",
     )
     source.add_argument("--gym", metavar="ID", help="a Gymnasium environment, such as CartPole-v1")
-    group = add_recipe_arguments(parser, Recipe())
+    group, of_pixels = add_recipe_arguments(parser, with_defaults=True)
+    of_pixels.add_argument(
+        "--questions",
+        type=Path,
+        metavar="FILE",
+        help="labelled rows with no frame, mixed in so that the same model answers them",
+    )
     common.add_base_arguments(group)
     group.add_argument(
         "--episodes",
@@ -45,13 +51,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     names, quantities = map(common.column_names, (arguments.as_name, arguments.as_quantity))
-    default = structs.replace(
-        Recipe(), as_name=(*sorted(names),), as_quantity=(*sorted(quantities),)
-    )
+    kind = PixelRecipe if arguments.pixels else Recipe
+    default = kind(as_name=(*sorted(names),), as_quantity=(*sorted(quantities),))
     recipe = recipe_from(arguments, default)
     make = _of_gym(arguments.gym) if arguments.gym is not None else _of_file(arguments.simulator)
     base = untrained_on(arguments.base, arguments.backend)
-    learned = learn(make, arguments.out, recipe, base=base, note=common.note)
+    questions = read_rows(Source(arguments.questions), common.note) if arguments.questions else ()
+    learned = learn(
+        make,
+        arguments.out,
+        recipe,
+        base=base,
+        start=arguments.start,
+        questions=questions,
+        note=common.note,
+    )
     means = trial(make(), load_model(arguments.out), arguments.episodes)
     report(arguments, learned, trial=means)
     if not arguments.json:

@@ -24,7 +24,7 @@ from edge_decide_models.learning.batches import Batch
 from edge_decide_models.learning.observing import Observer, View, unbounded
 from edge_decide_models.records import blaming
 
-_CLOSED = -1e4
+CLOSED = -1e4
 _NOISE_ROWS = 256
 _SAMPLE = 512
 
@@ -50,7 +50,7 @@ class Policy(nn.Module, ABC):
         `states` are from before each run, and those that come back are from after it.
         """
         logits, states = self._logits(batch, states, is_first)
-        return logits.masked_fill(batch.closed, _CLOSED).log_softmax(dim=-1), states
+        return logits.masked_fill(batch.closed, CLOSED).log_softmax(dim=-1), states
 
     def shake(self) -> None:
         """Move the encoder's rows as another CPU would, so that nothing rests on their rounding."""
@@ -85,6 +85,16 @@ class FactsPolicy(Policy):
         self.table = facts_fitting.Table(observer.reader.name_count, observer.scales)
 
     def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        head, (facts, options, (pooling, linked, bias)) = self.head, self.read(batch)
+        gist = head.among_facts(pooling @ facts)
+        if self.has_memory:
+            recalled, states = self._recall(batch.views, gist, states, is_first)
+            gist = gist + recalled
+        closed = batch.closed if batch.closed.any() else None
+        return head.weigh(options + gist + linked, facts, bias, closed), states
+
+    def read(self, batch: Batch) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
+        """The vectors of the facts and of the options, and what their words settle."""
         head, table, sides = self.head, self.table(), (batch.facts, batch.options)
         rows = [side.wordings + self._noise[side.used % _NOISE_ROWS] for side in sides]
         facts, options = (
@@ -93,14 +103,8 @@ class FactsPolicy(Policy):
         )
         option_words = batch.options.words.gather(1, batch.starts)[batch.offer]
         links = (rows[1] @ rows[0].T)[option_words[:, :, None], batch.facts.words[:, None, :]]
-        pooling, linked, bias = head.settle(links, batch.facts.is_item[:, None, :])
-        gist = head.among_facts(pooling @ facts)
-        if self.has_memory:
-            recalled, states = self._recall(batch.views, gist, states, is_first)
-            gist = gist + recalled
         options = (batch.members @ options).index_select(0, batch.offer)
-        closed = batch.closed if batch.closed.any() else None
-        return head.weigh(options + gist + linked, facts, bias, closed), states
+        return facts, options, head.settle(links, batch.facts.is_item[:, None, :])
 
     def _recall(
         self, views: Sequence[View], gist: Tensor, states: Tensor, is_first: Tensor

@@ -7,20 +7,24 @@ import msgspec
 from msgspec import Meta, Struct
 
 from edge_decide.errors import DataError
+from edge_decide.manifest import Side
 
-Stage = Literal["clone", "dagger", "ppo"]
+Stage = Literal["clone", "dagger", "ppo", "q"]
 
 TRAINING_SEEDS = range(2**31, 2**32)
 """Every lower seed is free for testing."""
 RUN_STEPS = 32
 """How far back a gradient reaches through the memory."""
+PREVIOUS = "previous"
+"""The fact in which a machine with a camera may say what it did last."""
 
 _Steps = Annotated[int, Meta(ge=0, le=10**9)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Recipe(Struct, frozen=True, kw_only=True):
-    head: Literal["facts", "cross"] = "facts"
-    memory: bool = False
+class Rounds(Struct, frozen=True, kw_only=True):
+    """What both recipes have."""
+
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     survey_steps: Annotated[int, Meta(ge=64, le=10**6)] = 4096
     """Played first, to find the facts, the options and their scales."""
@@ -28,28 +32,20 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """The teacher plays, and the head copies it."""
     dagger_steps: _Steps = 16_384
     """The head plays, and the teacher corrects it."""
-    ppo_steps: _Steps = 131_072
-    """The head plays, and learns from the reward."""
     environments: Annotated[int, Meta(ge=1, le=256)] = 16
     round_steps: Annotated[int, Meta(ge=1, le=10**6)] = 2048
     discount: Annotated[float, Meta(gt=0, le=1)] = 0.99
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
-    entropy_bonus: Annotated[float, Meta(ge=0, le=1)] = 0.01
-    """These two are PPO's, at its start. Both fall to zero."""
-    habit_steps: Annotated[int, Meta(ge=1, le=10**6)] = 16
-    """For how long PPO keeps one draw of its dice."""
     as_name: tuple[str, ...] = ()
     as_quantity: tuple[str, ...] = ()
 
     def check(self) -> None:
         try:
-            msgspec.convert(msgspec.to_builtins(self), Recipe)
+            msgspec.convert(msgspec.to_builtins(self), type(self))
         except (msgspec.ValidationError, TypeError) as error:
             raise DataError("bad_recipe", f"the recipe is wrong: {error}. Change it") from None
-        if self.memory and self.head != "facts":
-            raise DataError("bad_recipe", "only a facts head can have memory. Leave one out")
         if not self.stages:
-            raise DataError("bad_recipe", "there are no steps to learn from. Give some for PPO")
+            advice = f"Give some with --{[*self._steps()][-1]}-steps"
+            raise DataError("bad_recipe", f"there are no steps to learn from. {advice}")
 
     @property
     def steps_each(self) -> int:
@@ -59,10 +55,54 @@ class Recipe(Struct, frozen=True, kw_only=True):
     @property
     def stages(self) -> list[Stage]:
         """Of each round."""
-        steps: dict[Stage, int] = {
-            "clone": self.clone_steps,
-            "dagger": self.dagger_steps,
-            "ppo": self.ppo_steps,
-        }
-        size = self.steps_each * self.environments
+        steps, size = self._steps(), self.steps_each * self.environments
         return [stage for stage in steps for _ in range(math.ceil(steps[stage] / size))]
+
+    def _steps(self) -> dict[Stage, int]:
+        return {"clone": self.clone_steps, "dagger": self.dagger_steps}
+
+
+class Recipe(Rounds, frozen=True, kw_only=True):
+    """For a machine that gives facts."""
+
+    head: Literal["facts", "cross"] = "facts"
+    memory: bool = False
+    ppo_steps: _Steps = 131_072
+    """The head plays, and learns from the reward."""
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
+    entropy_bonus: _Share = 0.01
+    """These two are PPO's, at its start. Both fall to zero."""
+    habit_steps: Annotated[int, Meta(ge=1, le=10**6)] = 16
+    """For how long PPO keeps one draw of its dice."""
+
+    def check(self) -> None:
+        super().check()
+        if self.memory and self.head != "facts":
+            raise DataError("bad_recipe", "only a facts head can have memory. Leave one out")
+
+    def _steps(self) -> dict[Stage, int]:
+        return super()._steps() | {"ppo": self.ppo_steps}
+
+
+class PixelRecipe(Rounds, frozen=True, kw_only=True):
+    """For a machine that gives frames."""
+
+    dagger_steps: _Steps = 65_536
+    q_steps: _Steps = 0
+    """The policy plays, and learns from the reward. It gains an LSTM for that."""
+    width: Side = 128
+    height: Side = 96
+    history: Annotated[int, Meta(ge=0, le=16)] = 1
+    """It also sees the frames from this many steps ago and from twice as many."""
+    flip: _Share = 0.0
+    """The share of lessons that are mirrored, with the words left and right swapped."""
+    hide: _Share = 0.5
+    """The share of lessons without the fact `previous`."""
+    passes: Annotated[float, Meta(gt=0, le=1000)] = 3.0
+    """How often a step is learned from, on average."""
+    replay_steps: Annotated[int, Meta(ge=1, le=10**8)] = 65_536
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 2e-4
+    """Q-learning's."""
+
+    def _steps(self) -> dict[Stage, int]:
+        return super()._steps() | {"q": self.q_steps}

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from numbers import Real
+from typing import Any
 
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from edge_decide.errors import DataError, RequestError, quoted, suggestion
+from edge_decide.frames import parse_frames
 from edge_decide.menu import complete
 from edge_decide.request import parse_question, parse_situation
 from edge_decide_models.data import Row
@@ -17,7 +20,7 @@ Episode = dict[str, float]
 """Its `return`, which is the sum of its rewards, and the environment's own scores."""
 
 _LONGEST_EPISODE = 1_000_000
-_menu_of = lru_cache(1024)(lambda question: complete(question, None))
+menu_of = lru_cache(1024)(lambda question: complete(question, None))
 
 
 class Outcome(Struct, frozen=True):
@@ -31,6 +34,7 @@ class Outcome(Struct, frozen=True):
 class Simulator:
     row: Row
     """What is to be decided now."""
+    masks: Mapping[str, NDArray[Any]]
 
     def __init__(self, environment: Environment) -> None:
         for method in ("reset", "step"):
@@ -94,8 +98,10 @@ class Simulator:
 
     def _row(self, step: Step) -> Row:
         try:
-            menu = _menu_of(parse_question({"options": step.options}))
-            return Row(self._place, parse_situation(step.situation), menu, None)
+            menu = menu_of(parse_question({"options": step.options}))
+            frames, self.masks = parse_frames(step.frame), step.masks
+            situation = parse_situation(step.situation, may_be_empty=bool(frames))
+            return Row(self._place, situation, menu, None, frames)
         except RequestError as error:
             cause = "it has no options" if error.code == "no_options" else error.message
             remark = "Each step needs a situation and options, unless it has ended=True"

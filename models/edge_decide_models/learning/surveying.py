@@ -13,7 +13,7 @@ from edge_decide.schema import Schema
 from edge_decide_models import columns, fields
 from edge_decide_models.columns import Wishes
 from edge_decide_models.data import Row
-from edge_decide_models.learning.recipe import TRAINING_SEEDS, Recipe
+from edge_decide_models.learning.recipe import TRAINING_SEEDS, Rounds
 from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.survey import check_overruled
 
@@ -21,14 +21,14 @@ _STRAYING = 0.2
 _FINGERPRINT_STEPS = 64
 
 
-def explore(simulator: Simulator, recipe: Recipe) -> list[Row]:
+def explore(simulator: Simulator, recipe: Rounds) -> list[Row]:
     """Whole episodes: the teacher's with some slips, or with no teacher at random."""
     rng, rows = random.Random(recipe.seed), []
     simulator.reset(rng.choice(TRAINING_SEEDS))
     for _ in range(recipe.survey_steps):
         any_option = rng.choice(simulator.row.menu.answers)
         label = simulator.advice() if simulator.has_teacher else any_option
-        rows.append(replace(simulator.row, label=label))
+        rows.append(replace(simulator.row, label=label, frames=()))
         if simulator.step(any_option if rng.random() < _STRAYING else label).episode:
             simulator.reset(rng.choice(TRAINING_SEEDS))
     return rows
@@ -52,7 +52,7 @@ def fingerprint(simulator: Simulator, encoding: Model) -> str:
     return sha256(encoding.manifest.base.encode() + played).hexdigest()
 
 
-def schema_of(rows: Sequence[Row], recipe: Recipe, *, lifted: bool) -> Schema:
+def schema_of(rows: Sequence[Row], recipe: Rounds, *, lifted: bool) -> Schema:
     """A simulator says only what matters, so no fact is left out as it might be of a log."""
     names, quantities = (
         frozenset(map(folded, each)) for each in (recipe.as_name, recipe.as_quantity)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
+from msgspec import structs
 from tqdm import tqdm
 
 from edge_decide.model import Model
-from edge_decide.request import Request
 from edge_decide.streams import Streams
 from edge_decide_models.learning.curve import means_of
 from edge_decide_models.learning.environment import Environment
@@ -20,8 +20,7 @@ def trial(environment: Environment, model: Model, episodes: int) -> dict[str, Ep
     with closing(Simulator(environment)) as simulator:
 
         def best() -> str:
-            asked = simulator.row.request
-            request = Request(asked.situation, asked.question, stream="", reset=not simulator.steps)
+            request = structs.replace(simulator.row.request, stream="", reset=not simulator.steps)
             decision = streams.decide(model, request)
             reasons[decision.reason is not None] += 1
             return decision.best

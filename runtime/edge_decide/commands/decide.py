@@ -14,13 +14,14 @@ from edge_decide.commands import shared
 from edge_decide.decision import Decision, Explanation, Reason
 from edge_decide.errors import quoted
 from edge_decide.explaining import explained
+from edge_decide.frames import read_frame
 from edge_decide.model import Model
 from edge_decide.request import QuestionType, parse_request
 from edge_decide.streams import Streams
 
 _BAR_WIDTH = 30
 _INFLUENCES = 8
-_FIELDS = ("situation", "options", "instructions", "type", "min_confidence")
+_FIELDS = ("situation", "frames", "options", "instructions", "type", "min_confidence")
 _EXPLANATIONS: dict[Reason, str] = {
     "bad_reading": "a reading is absent, failed or far out of range, and the bars leave it out",
     "no_memory": "the model has a memory, and holds nothing of this stream",
@@ -31,10 +32,18 @@ _EXPLANATIONS: dict[Reason, str] = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
+    source = parser.add_mutually_exclusive_group()
     source.add_argument("situation", nargs="?", help="what is happening: text, or a JSON object")
     source.add_argument(
         "--requests", metavar="FILE", help="JSON Lines to answer in order; - is standard input"
+    )
+    parser.add_argument(
+        "--image",
+        dest="frames",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="a PNG or JPEG, beside or instead of the situation; several go oldest first",
     )
     parser.add_argument(
         "-o", "--option", dest="options", action="append", metavar="OPTION", help="once for each"
@@ -56,11 +65,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.requests is not None:
         if any(value is not None for value in fields.values()):
             arguments.parser.error(
-                "with --requests, put -o, -i, --type and --min-confidence in each line"
+                "with --requests, put the frames, -o, -i, --type and --min-confidence in each line"
             )
         _answer_lines(arguments)
         return
-    if re.match(r'\s*\{\s*"', arguments.situation):
+    if arguments.situation is None and not arguments.frames:
+        arguments.parser.error("give a situation, --image or --requests")
+    fields["frames"] = list(map(read_frame, arguments.frames or ()))
+    if re.match(r'\s*\{\s*"', arguments.situation or ""):
         fields["situation"] = jsonlines.decode(os.fsencode(arguments.situation))
     request, model = parse_request(fields | {"reset": True}), shared.model_from(arguments)
     decision = _decide_with(arguments, model)(request)

@@ -25,6 +25,8 @@ SETTLED = ("words", "pooling", "linked", "bias")
 """What the first graph hands to the second."""
 INNER = 64
 ATTENTION_HEADS = 4
+GIST_ROWS = 4
+"""A frame's first rows are of all of it, and of its past. Each other row is of one cell."""
 ANCHOR = Form((), (0,))
 """The first fact of every situation, so that the options always have one to attend to."""
 
@@ -147,6 +149,19 @@ class Inputs(Struct, frozen=True):
 
     rulers: Rulers
     tensors: dict[str, Floats]
+
+    def with_room(self, count: int) -> "Inputs":
+        """For a frame's rows, as `facts_head.beside_frame` makes room in training."""
+        tensors = dict(self.tensors)
+        for name, axis in (("owns", 0), ("members", 1), ("pooling", 1), ("bias", 2)):
+            ends = [(0, count * (at == axis)) for at in range(tensors[name].ndim)]
+            tensors[name] = np.pad(tensors[name], ends)
+        tensors["pooling"][:, -count:][:, :GIST_ROWS] = GIST_ROWS**-0.5
+        return Inputs(self.rulers, tensors)
+
+    def with_frame(self, rows: Floats) -> "Inputs":
+        words = np.concatenate([self.tensors["words"], rows])
+        return Inputs(self.rulers, self.tensors | {"words": words})
 
     @property
     def nbytes(self) -> int:

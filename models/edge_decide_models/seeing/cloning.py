@@ -1,0 +1,68 @@
+"""Cloning a teacher from pixels, by Gev's recipe. DAgger differs only in who plays."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edge_decide_models.data import Row
+from edge_decide_models.learning.recipe import PixelRecipe
+from edge_decide_models.seeing import variations
+from edge_decide_models.seeing.optimizer import Muon
+from edge_decide_models.seeing.pupil import Pupil
+from edge_decide_models.seeing.replay import Replay, Runs
+
+_RUNS, _RUN_STEPS = 24, 4
+_LEARNING_RATE = 2.5e-3
+_WEIGHT_DECAY = 0.05
+
+
+class PixelCloning:
+    def __init__(self, pupil: Pupil, recipe: PixelRecipe, questions: Sequence[Row]) -> None:
+        self._pupil, self._recipe, self._questions = pupil, recipe, questions
+        self.optimizer = Muon(pupil, _WEIGHT_DECAY)
+
+    @staticmethod
+    def choose(logits: Tensor) -> Tensor:
+        """Half play `best`, to meet the loops that it gets into, and half stray by their odds."""
+        luck = -torch.empty_like(logits).exponential_().log()
+        luck[::2] = 0
+        return (logits + luck).argmax(dim=1)
+
+    def learn(
+        self, replay: Replay, lessons: float, done: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """`done` is the share of the rounds that are over."""
+        pupil, history = self._pupil, self._recipe.history
+        rate = min(0.2 + 20 * done, 1, 0.02 + 2 * (1 - done))
+        # With steps this far apart, each frame is encoded once and serves in three lessons.
+        spacing = 1 if pupil.memory.has_lstm else history or 1
+        warm_up, agreement = pupil.warm_up // spacing, []
+        for _ in range(math.ceil(lessons / (_RUNS * _RUN_STEPS))):
+            pupil.policy.shake()
+            runs = self._varied(replay.draw(_RUNS, warm_up + _RUN_STEPS, spacing, rng), rng)
+            state, runs = pupil.state_after(runs, warm_up), runs.part(warm_up)
+            thought, advice = pupil(runs, state), runs["advice"].flatten().long()
+            loss = nn.functional.cross_entropy(thought.logits, advice)
+            loss = loss + pupil.side_loss(thought, runs) + pupil.question_loss(self._questions, rng)
+            self.optimizer.descend(loss, _LEARNING_RATE * rate)
+            agreement.append((thought.logits.argmax(dim=1) == advice).float().mean().item())
+        return {"agreement": float(np.mean(agreement))}
+
+    def _varied(self, runs: Runs, rng: np.random.Generator) -> Runs:
+        """Each frame is flipped by itself, so that a mirrored run keeps its order in time."""
+        steps, asked = runs.steps, runs.asked
+        for run in np.flatnonzero(rng.random(len(steps)) < self._recipe.flip):
+            steps["pixels"][run] = torch.from_numpy(steps["pixels"][run].copy()).flip(2).numpy()
+            steps["masks"][run] = steps["masks"][run][..., ::-1]
+            for at, step in enumerate(steps[run]):
+                step["advice"] = variations.mirrored_answer(
+                    asked[run, at].menu, int(step["advice"])
+                )
+                asked[run, at] = variations.mirrored(asked[run, at])
+        # A pupil that is always told what it did last learns to do that again.
+        for run, at in np.argwhere(rng.random(steps.shape) < self._recipe.hide):
+            asked[run, at] = variations.without_previous(asked[run, at])
+        return runs

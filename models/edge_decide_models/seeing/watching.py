@@ -1,0 +1,88 @@
+"""Several simulators played side by side from their frames."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge_decide import pictures
+from edge_decide.errors import DataError, quoted
+from edge_decide_models.learning.recipe import TRAINING_SEEDS
+from edge_decide_models.learning.simulator import Episode, Simulator
+from edge_decide_models.records import blaming
+from edge_decide_models.seeing.pupil import Pupil
+from edge_decide_models.seeing.replay import Replay, Runs, step_type
+from edge_decide_models.seeing.variations import Asked
+
+Choose = Callable[[Tensor], Tensor]
+"""From each simulator's logits to the place of its option."""
+
+
+class Watchers:
+    def __init__(
+        self, simulators: Sequence[Simulator], pupil: Pupil, length: int, rng: np.random.Generator
+    ) -> None:
+        """`length` is how many steps of each are kept."""
+        self._simulators, self._pupil, self._rng = simulators, pupil, rng
+        for simulator in simulators:
+            self._begin(simulator)
+        self._state = pupil.blank(len(simulators))
+        self._kinds = sorted(masks := simulators[0].masks)
+        shape = (len(masks), *np.shape(masks[self._kinds[0]])) if masks else (0,)
+        self._type = step_type(pupil.reader.size, shape)
+        self.replay = Replay(len(simulators), length, self._type)
+
+    @torch.no_grad()
+    def play(self, steps_each: int, choose: Choose | None) -> list[Episode]:
+        """With no `choose`, the teacher plays. Gives the episodes that came to an end."""
+        episodes = []
+        for _ in range(steps_each):
+            now = self._look()
+            steps = now.steps[:, 0]
+            steps["action"] = steps["advice"]
+            if choose:
+                thought = self._pupil(now, self._state)
+                self._state, steps["action"] = thought.state, choose(thought.logits).numpy()
+            for simulator, step, [asked] in zip(self._simulators, steps, now.asked, strict=True):
+                outcome = simulator.step(self._pupil.view(asked).menu.answers[step["action"]])
+                step["reward"], step["ended"] = outcome.reward, outcome.row is None
+                if outcome.episode:
+                    step["timed_out"] = outcome.row is not None
+                    episodes.append(outcome.episode)
+                    self._begin(simulator)
+            self.replay.add(now)
+        return episodes
+
+    def _look(self) -> Runs:
+        shape = len(self._simulators), 1
+        now = Runs(np.zeros(shape, self._type), np.empty(shape, object))
+        if self._pupil.memory.has_lstm:
+            now.steps["lstm"][:, 0] = self._state[:, -1].cpu().numpy()
+        for at, simulator in enumerate(self._simulators):
+            row, step = simulator.row, now.steps[at, 0]
+            if len(row.frames) != 1:
+                cause = f"{row.place} has {len(row.frames)} frames"
+                raise DataError("bad_environment", f"{cause}. Give each step one, as frame=")
+            with blaming(row.place):
+                [step["pixels"]] = pictures.decoded(row.frames, self._pupil.reader.size)
+            now.asked[at, 0] = asked = Asked(row.situation, row.menu)
+            step["number"] = simulator.steps
+            if self._kinds or simulator.masks:
+                step["masks"] = 255 * self._masks(simulator)
+            if simulator.has_teacher:
+                step["advice"] = self._pupil.view(asked).menu.answers.index(simulator.advice())
+        return now
+
+    def _masks(self, simulator: Simulator) -> np.typing.NDArray[np.float32]:
+        masks, shape = simulator.masks, self._type["masks"].shape[1:]
+        if sorted(masks) == self._kinds and {*map(np.shape, masks.values())} == {shape}:
+            stacked = np.array([masks[kind] for kind in self._kinds], np.float32)
+            if stacked.ndim == 3 and 0 <= stacked.min() <= stacked.max() <= 1:
+                return stacked
+        cause = f"the masks of {simulator.row.place}, {quoted(sorted(masks))}, cannot be used"
+        advice = "Give every step the same names, each with a [height, width] array of one size"
+        raise DataError("bad_environment", f"{cause}. {advice}, from 0 to 1")
+
+    def _begin(self, simulator: Simulator) -> None:
+        simulator.reset(int(self._rng.integers(TRAINING_SEEDS.start, TRAINING_SEEDS.stop)))

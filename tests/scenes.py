@@ -1,0 +1,92 @@
+"""Made-up pictures, and a machine that must be run from them."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from edge_decide_models.learning import Step
+
+SIDE = 32
+
+
+def saved(pixels, kind="PNG", **settings):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(file := io.BytesIO(), kind, **settings)
+    return file.getvalue()
+
+
+def in_base64(pixels, kind="PNG"):
+    return base64.b64encode(saved(pixels, kind)).decode()
+
+
+def turned(pixels, kind="JPEG"):
+    """As a camera that is held upright stores it: on its side, with a tag that says so."""
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return saved(np.rot90(pixels), kind, exif=exif)
+
+
+def part(lies, rng, size=(64, 48), colour=None):
+    """A bar on a noisy belt, lying `across` or `along`."""
+    width, height = size
+    pixels = (rng.integers(20, 70, 3) + rng.integers(12, size=(height, width, 3))).astype(np.uint8)
+    reach = np.array([0.07, 0.3] if lies == "across" else [0.3, 0.07])
+    middle = rng.uniform(0.35, 0.65, 2)
+    (top, left), (bottom, right) = (((middle + side * reach) * (height, width)) for side in (-1, 1))
+    pixels[int(top) : int(bottom), int(left) : int(right)] = colour or rng.integers(140, 256, 3)
+    return pixels
+
+
+class Catcher:
+    """A ball rolls left or right. One frame cannot show which, and two can."""
+
+    def reset(self, seed):
+        self.rng, self.steps, self.last = np.random.default_rng(seed), 0, None
+        self.place, self.way = int(self.rng.integers(10, 19)), 0
+        return self.look(0.0)
+
+    def step(self, option):
+        reward, self.last = float(option == self.right_one()), option
+        self.way = int(self.rng.choice([way for way in (-1, 1) if 2 <= self.place + 5 * way <= 24]))
+        self.place, self.steps = self.place + 5 * self.way, self.steps + 1
+        return self.look(reward / 10)
+
+    def look(self, reward):
+        mask = np.zeros((SIDE, SIDE))
+        mask[12:20, self.place : self.place + 6] = 1
+        frame = (mask[..., None] * [220, 180, 40] + [10, 20, 30]).astype(np.uint8)
+        return Step(
+            self.last and {"previous": self.last},
+            ["wait", "reach left", "reach right"],
+            reward,
+            timed_out=self.steps == 10,
+            frame=frame,
+            masks={"ball": mask},
+        )
+
+    def right_one(self):
+        return ["wait", "reach right", "reach left"][self.way]
+
+
+class TaughtCatcher(Catcher):
+    advice = Catcher.right_one
+
+
+class Lamp:
+    """A lamp shows which door to take, and goes out before the doors open."""
+
+    def reset(self, seed):
+        self.door, self.steps = ("red", "blue")[seed % 2], 0
+        return self.look([200, 30, 30] if self.door == "red" else [30, 30, 200])
+
+    def step(self, option):
+        self.steps += 1
+        if self.steps == 1:
+            return self.look([60, 70, 60])
+        return Step(None, [], float(option == self.door), ended=True)
+
+    def look(self, colour):
+        options = ["red", "blue"] if self.steps else ["walk on"]
+        return Step(None, options, frame=np.full((16, 16, 3), colour, np.uint8))
