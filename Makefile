@@ -83,12 +83,14 @@ wheels: $(VENV)/.core
 
 # Trains a Doom head that ships, as in `make head HEAD=deathmatch/facts`.
 HEADS := bench/edge_decide_bench/doom/heads
+FLAGS_pixels := --pixels
 FLAGS_cross := --head cross
 FLAGS_no_memory := --no-memory
 head: $(VENV)/.dev
 	$(BIN)/edge-decide doom train $(subst /,,$(dir $(HEAD))) $(FLAGS_$(notdir $(HEAD))) \
 	  --out $(HEADS)/$(HEAD)
-	cd $(HEADS)/$(HEAD) && rm encoder-* tokenizer-* && touch uses-stock-encoder
+	cd $(HEADS)/$(HEAD) && rm -f encoder-* tokenizer-* policy.pt && \
+	  touch uses-stock-encoder
 
 graphs: $(VENV)/.dev
 	$(BIN)/python -m edge_decide_models.export_graphs

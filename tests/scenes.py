@@ -75,18 +75,19 @@ class TaughtCatcher(Catcher):
 
 
 class Lamp:
-    """A lamp shows which door to take, and goes out before the doors open."""
+    """A lamp shows which door to take. The reward lies two steps behind the right one."""
 
     def reset(self, seed):
         self.door, self.steps = ("red", "blue")[seed % 2], 0
-        return self.look([200, 30, 30] if self.door == "red" else [30, 30, 200])
+        return self.look([200, 30, 30] if self.door == "red" else [30, 30, 200], ["red", "blue"])
 
     def step(self, option):
         self.steps += 1
         if self.steps == 1:
-            return self.look([60, 70, 60])
-        return Step(None, [], float(option == self.door), ended=True)
+            self.is_right = option == self.door
+        if self.steps == 3:
+            return Step(None, [], 50.0 * self.is_right, ended=True)
+        return self.look([60 * self.steps, 200 * self.is_right, 60], ["walk on"])
 
-    def look(self, colour):
-        options = ["red", "blue"] if self.steps else ["walk on"]
+    def look(self, colour, options):
         return Step(None, options, frame=np.full((16, 16, 3), colour, np.uint8))

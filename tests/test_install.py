@@ -42,6 +42,8 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         assert "[doom]" in call(command, "doom", "eval", "deathmatch", check=False).stderr
         [head] = venv.glob("lib/*/site-packages/edge_decide_bench/doom/heads/deathmatch/facts")
         assert "doom train" in call(command, "model", "inspect", head).stdout
+        reader = head.with_name("pixels")
+        assert "[vision]" in call(command, "model", "inspect", reader, check=False).stderr
         assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
         assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
         train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
@@ -54,4 +56,4 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         entry["name"]
         for entry in json.loads(call(venv / "bin/pip", "list", "--format=json").stdout)
     }
-    assert not installed & {"torch", "transformers", "onnx"}
+    assert not installed & {"torch", "transformers", "onnx", "pillow"}

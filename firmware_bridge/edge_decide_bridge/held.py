@@ -11,6 +11,8 @@ from edge_decide.request import Request
 
 DECISIONS = 1024
 BYTES = 4 * 1024 * 1024
+_FRAMES_MORE = 8
+"""Frames may take this many times as much, or a camera's tickets would last no time at all."""
 
 
 @dataclass
@@ -29,7 +31,14 @@ class Held:
     def size(self) -> int:
         options = self.request.question.options or ()
         parts = len(self.request.situation.facts) + len(self.answers)
-        return 1000 + 4 * self.sent_bytes + 200 * (parts + sum([len(o.facts) for o in options]))
+        frames = sum([len(frame.data) for frame in self.request.frames])
+        text = self.sent_bytes - frames * 4 // 3
+        return (
+            1000
+            + 4 * text
+            + frames // _FRAMES_MORE
+            + 200 * (parts + sum([len(o.facts) for o in options]))
+        )
 
 
 class Holder:

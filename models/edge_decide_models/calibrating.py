@@ -33,6 +33,7 @@ class Trial:
     fit_of_wrong_ones: float | None
     """The fit when only wrong options are on offer."""
     loss_in_grey: int | None = None
+    """1 if its picture is answered rightly only in colour, and -1 if only in grey."""
 
     @property
     def logits(self) -> list[float]:

@@ -113,15 +113,16 @@ def situation_columns(rows: Sequence[Row]) -> dict[str, Column]:
     return columns_of(map(facts_of, rows))
 
 
-def unwanted(columns: dict[str, Column], wishes: Wishes) -> dict[str, str]:
-    check_known(wishes.use, list(columns), "--use")
-    check_known(wishes.ignore, list(columns), "--ignore")
+def unwanted(columns: dict[str, Column], rows: Sequence[Row], wishes: Wishes) -> dict[str, str]:
+    known = [*columns, *map(folded, rows[0].picture_columns)]
+    check_known(wishes.use, known, "--use")
+    check_known(wishes.ignore, known, "--ignore")
     return {key: "as asked" for key in columns if not wishes.wants(key)}
 
 
 def left_out(columns: dict[str, Column], rows: Sequence[Row], wishes: Wishes) -> dict[str, str]:
     """The columns that are not to be learned, each with the reason."""
-    reasons = unwanted(columns, wishes)
+    reasons = unwanted(columns, rows, wishes)
     for key, column in columns.items():
         if not column.values:
             reasons[key] = "it has no values"

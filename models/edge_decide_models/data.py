@@ -39,6 +39,8 @@ class Row:
     label: str | None
     """The right answer's id, or None where no option fits."""
     frames: tuple[Frame, ...] = ()
+    picture_columns: tuple[str, ...] = ()
+    """Those of its file, so that --use and --ignore may name them."""
 
     @property
     def request(self) -> Request:
@@ -79,7 +81,9 @@ def read_rows(
             menu = menu_of(record.question) if record.question else shared
             label = None if record.label is None else _answer_named(record.label, menu)
             situation = parse_situation(record.situation, may_be_empty=bool(record.frames))
-            rows.append(Row(record.place, situation, menu, label, record.frames))
+            rows.append(
+                Row(record.place, situation, menu, label, record.frames, record.picture_columns)
+            )
     return rows
 
 

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from msgspec import structs
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -26,6 +26,7 @@ from edge_decide.reading import Form, Reader, Reading
 from edge_decide.spans import Wording
 from edge_decide_models import text_fitting
 from edge_decide_models.data import Row
+from edge_decide_models.picture_files import in_grey, pixels_of
 from edge_decide_models.records import blaming
 
 Weights = dict[str, NDArray[Any]]
@@ -183,15 +184,16 @@ class FactsLearner:
 
         lesson, examples = self._lesson, [self._examples[index] for index in rows]
         pictures = [next(iter(lesson.readings[index].pictures), None) for index in rows]
-        seen = [each for each in pictures if each is not None]
-        if not seen:
+        if all(each is None for each in pictures):
             advice = "Add more, or leave their column out with --ignore"
             raise DataError("too_few_rows", f"too few rows have a picture. {advice}")
         weights, vision = fitting.fit(
             examples, pictures, self._task, lesson.seed, lesson.epochs, folder
         )
-        required = all(row.frames for row in lesson.rows)
-        return weights, structs.replace(vision, required=required), blanks.plain_looks(seen)
+        # A covered lens that is labelled null must not make blank pictures familiar.
+        rows_seen = (lesson.rows[index] for index in rows if lesson.rows[index].label is not None)
+        known = [pixels_of(frame) for row in rows_seen for frame in row.frames]
+        return weights, vision, blanks.plain_looks(chain(known, map(in_grey, known)))
 
     def directions(self, rows: Sequence[int]) -> Floats:
         layouts = {id(e.layout): e for e in map(self._examples.__getitem__, rows)}

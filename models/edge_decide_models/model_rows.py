@@ -47,9 +47,7 @@ def rows_for(model: Model, source: Source, wishes: columns.Wishes) -> list[Row]:
 def _with_chosen_columns(rows: list[Row], wishes: columns.Wishes, as_trained: bool) -> list[Row]:
     """For a model that knows no columns, a lone column of text is the situation."""
     found = columns.situation_columns(rows)
-    reasons = (
-        columns.unwanted(found, wishes) if as_trained else columns.left_out(found, rows, wishes)
-    )
+    reasons = (columns.unwanted if as_trained else columns.left_out)(found, rows, wishes)
     for key, reason in reasons.items():
         note(f"ignored {quoted(key)}: {reason}")
     is_bare = not as_trained and len(found) - len(reasons) == 1

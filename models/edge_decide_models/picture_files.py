@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -18,28 +19,27 @@ KEYS = ("frames", "frame", "image", "images", "picture", "pictures")
 """Of a row's picture. Another column will do, if it names pictures that exist."""
 
 _SUFFIXES = (".png", ".jpg", ".jpeg")
+_ANY_PICTURE = re.compile(
+    r"^(iVBOR|/9j/|data:image/)|(?i:\.(png|jpe?g|bmp|gif|tiff?|webp|heic))\s*$"
+)
+_SAMPLED = 200
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
-def picture_key(rows: Sequence[Mapping[str, object]], folder: Path) -> str | None:
-    """The column that names pictures."""
-    cells: dict[str, list[object]] = {}
-    for row in rows:
-        for key, value in row.items():
-            if isinstance(value, str | list) and value:
-                cells.setdefault(key, []).append(value[0] if isinstance(value, list) else value)
-    found = []
-    for key, values in cells.items():
-        names = [each for each in values if isinstance(each, str) and _is_a_name(each)]
+def picture_keys(rows: Sequence[Mapping[str, object]], folder: Path) -> tuple[str, ...]:
+    """The columns that name or hold pictures."""
+
+    def has_pictures(key: str) -> bool:
+        cells = (
+            cell[0] if isinstance(cell := row.get(key), list) and cell else cell for row in rows
+        )
+        texts = [*islice((each for each in cells if isinstance(each, str) and each), _SAMPLED)]
         if folded(key) in KEYS:
-            is_one = bool(names) or str(values[0]).startswith(("iVBOR", "/9j/", "data:image/"))
-        else:
-            is_one = 2 * len(names) > len(values) and _exists(_path_of(names[0], folder))
-        found += [key] * is_one
-    if len(found) > 1:
-        cause = f"{quoted(found)} all name pictures, and a row has one"
-        raise DataError("bad_data", f"{cause}. Leave the others out with --ignore")
-    return found[0] if found else None
+            return any(_ANY_PICTURE.search(text) for text in texts)
+        names = [*filter(_is_a_name, texts)]
+        return 2 * len(names) > len(texts) and any(_exists(_path_of(n, folder)) for n in names)
+
+    return tuple(filter(has_pictures, dict.fromkeys(chain.from_iterable(rows))))
 
 
 def frames_of(named: object, folder: Path, size: Size | None) -> tuple[Frame, ...]:
@@ -51,11 +51,9 @@ def frames_of(named: object, folder: Path, size: Size | None) -> tuple[Frame, ..
             "too_many", f"the row has {len(given)} pictures, and takes one. {advice}"
         )
     if given and isinstance(name := given[0], str) and "." in name:  # base64 has none
-        given = [_path_of(name, folder)]
-    frames = parse_frames([read_frame(each) if isinstance(each, Path) else each for each in given])
-    if not (frames and size):
-        return frames
-    return parse_frames(pictures.decoded(frames, size))
+        given = [read_frame(_path_of(name, folder))]
+    frames = parse_frames(given)
+    return parse_frames(pictures.decoded(frames, size)) if frames and size else frames
 
 
 def pixels_of(frame: Frame) -> Pixels:
@@ -63,10 +61,10 @@ def pixels_of(frame: Frame) -> Pixels:
     return np.frombuffer(frame.data, np.uint8).reshape(frame.shape)
 
 
-def in_grey(frame: Frame) -> Frame:
+def in_grey(pixels: Pixels) -> Pixels:
     from PIL import Image
 
-    return parse_frames(np.asarray(Image.fromarray(pixels_of(frame)).convert("L")))[0]
+    return np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
 
 
 def is_album(path: Path) -> bool:

@@ -14,9 +14,9 @@ from tqdm import tqdm
 from edge_decide import journal, jsonlines, limits
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.files import reading
-from edge_decide.frames import Frame
+from edge_decide.frames import Frame, parse_frames
 from edge_decide.lifting import folded
-from edge_decide.pictures import Size
+from edge_decide.pictures import Size, as_base64
 from edge_decide.request import QUESTION_FIELDS, Question, parse_question
 from edge_decide.values import checked_fields, checked_text, wrong_type
 from edge_decide_models import picture_files
@@ -58,8 +58,9 @@ class Record:
     label: str | None
     """Empty where it is blank, and None where no option fits."""
     question: Question | None = None
-    extras: Mapping[str, object] = field(default_factory=dict)
-    """The keys beside "situation"."""
+    columns: Mapping[str, object] = field(default_factory=dict)
+    """Where a picture may be named. That is never within a request's own situation."""
+    picture_columns: tuple[str, ...] = ()
     frames: tuple[Frame, ...] = ()
 
 
@@ -78,29 +79,33 @@ def read_records(source: Source, wanted: Wanted, seen: Wanted, note: Note) -> li
     Pictures are read from a column that may be `seen`.
     """
     records, folder = list(_records(source, wanted, note)), source.path.parent
-    rows = [
-        {key: value for key, value in _columns_of(record).items() if seen(key)}
-        for record in records
-    ]
-    if (key := picture_files.picture_key(rows, folder)) is None:
+    if not (keys := picture_files.picture_keys([record.columns for record in records], folder)):
         return records
-    for at, record in enumerate(tqdm(records, "pictures", unit="row", disable=None, leave=False)):
-        situation = record.situation
-        if isinstance(situation, dict) and key not in record.extras:
-            situation = {name: value for name, value in situation.items() if name != key}
-        with blaming(record.place):
-            named = rows[at].get(key) if record.label != "" else None
-            frames = picture_files.frames_of(named, folder, source.picture_size)
-        records[at] = replace(record, situation=situation, extras={}, frames=frames)
-    return records
+    records = [replace(record, picture_columns=keys) for record in records]
+    if len(keys := tuple(filter(seen, keys))) > 1:
+        cause = f"{quoted(keys)} all name pictures, and a row has one"
+        raise DataError("bad_data", f"{cause}. Leave the others out with --ignore")
+    rows = tqdm(records, "pictures", unit="row", disable=None, leave=False)
+    return [_with_picture(record, keys[0], source) for record in rows] if keys else records
 
 
-def _columns_of(record: Record) -> Mapping[str, object]:
-    return {**(record.situation if isinstance(record.situation, dict) else {}), **record.extras}
+def _with_picture(record: Record, key: str, source: Source) -> Record:
+    situation, named = record.situation, record.columns.get(key) if record.label != "" else None
+    if situation is record.columns:
+        situation = {name: value for name, value in record.columns.items() if name != key}
+    try:
+        frames = picture_files.frames_of(named, source.path.parent, source.picture_size)
+    except RequestError as error:
+        otherwise = f", or give --ignore {quoted(key)}" * (error.code == "no_picture")
+        raise DataError(error.code, f"{record.place}: {error}{otherwise}") from None
+    return replace(record, situation=situation, columns={}, frames=frames)
 
 
 def _records(source: Source, wanted: Wanted, note: Note) -> Iterator[Record]:
     if picture_files.is_album(source.path):
+        if source.label or source.link:
+            cause = f"in {source.path}, each folder's name is a label"
+            raise DataError("bad_data", f"{cause}. Leave --label and --link out")
         for path, name in picture_files.in_album(source.path, note):
             extras = {"frames": str(path.absolute())}
             yield Record(str(path), None, None if name.lower() == "null" else name, None, extras)
@@ -132,7 +137,9 @@ def _records(source: Source, wanted: Wanted, note: Note) -> Iterator[Record]:
         note(remark)
     for row in table.records:
         null = row.label.lower() == "null"
-        yield Record(f"{name}, line {row.line}", row.values, None if null else row.label)
+        yield Record(
+            f"{name}, line {row.line}", row.values, None if null else row.label, None, row.values
+        )
 
 
 def read_question(path: Path) -> Question:
@@ -142,7 +149,7 @@ def read_question(path: Path) -> Question:
 
 def _journal_records(source: Source, note: Note) -> Iterator[Record]:
     """A model must not learn from its own output, so only a rule's or an operator's answers."""
-    sources, links = Counter[str](), set()
+    sources, links, earlier = Counter[str](), set(), 0
     for place, entry in journal.read_entries(source.path, note, ["answers"]):
         links.add(entry.link)
         if source.link not in (None, entry.link):
@@ -152,11 +159,14 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         if entry.source in _TEACHERS:
             with blaming(place):
                 question = None if source.question else parse_question(entry.request)
-            situation, extras = (
-                entry.request.get("situation"),
-                {"frames": entry.request.get("frames")},
+                frames = parse_frames(entry.request.get("frames"))
+            earlier += len(frames) > 1
+            latest = {"frames": list(map(as_base64, frames[-1:]))}
+            yield Record(
+                place, entry.request.get("situation"), entry.answer or None, question, latest
             )
-            yield Record(place, situation, entry.answer or None, question, extras)
+    if earlier:
+        note(f"read only the last frame of {counted(earlier, 'answer')} with several")
     if own := sources["model"]:
         note(f"skipped {counted(own, 'answer')} whose source is the model")
     if source.link and links and source.link not in links:
@@ -180,13 +190,12 @@ def _json_record(place: str, fields: Any, label: str | None) -> Record:
     if not key or not (label or has_picture or "situation" in fields):
         shape = '{"situation": ..., "label": ...}, or flat and named by --label'
         raise wrong_type("a row", f"an object with {quoted(label)}" if label else shape, fields)
-    if "situation" not in fields and not (has_picture and "question" in fields):
-        facts = {name: value for name, value in fields.items() if name != key}
-        return Record(place, facts, _parse_label(fields[key]))
-    question = fields.get("question")
+    columns = {name: value for name, value in fields.items() if name not in ("situation", key)}
+    is_flat = "situation" not in fields
+    question = None if is_flat and label else columns.pop("question", None)
     asked = None if question is None else _parse_question(question)
-    extras = {name: value for name, value in fields.items() if name not in ("situation", key)}
-    return Record(place, fields.get("situation"), _parse_label(fields[key]), asked, extras)
+    situation = columns if is_flat else fields["situation"]
+    return Record(place, situation, _parse_label(fields[key]), asked, columns)
 
 
 def _parse_question(value: object) -> Question:

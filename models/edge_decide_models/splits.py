@@ -33,12 +33,11 @@ def split(survey: Survey, situations: Sequence[int], seed: int) -> Split:
     labels = [survey.rows[group[0]].label for group in groups]
     # Pictures taken one after another are too alike to test each other.
     by_time = survey.has_timestamps or survey.has_pictures or _readings_drift(survey)
-    sorted_by_label = survey.has_pictures or sum(a != b for a, b in pairwise(labels)) < len(
-        set(labels)
-    )
+    sorted_by_label = sum(a != b for a, b in pairwise(labels)) < len(set(labels))
+    is_one_log = by_time and not (sorted_by_label or survey.has_pictures)
 
     # Each situation gets a place from 0 to 1: in the whole log, or among those of its label.
-    strata = [None] * len(groups) if by_time and not sorted_by_label else labels
+    strata = [None] * len(groups) if is_one_log else labels
     order = list(range(len(groups)))
     rng = random.Random(seed)
     if not by_time:

@@ -19,8 +19,10 @@ from edge_decide.bundle import Bundle
 from edge_decide.calibration import NEVER, Calibration, conclude, is_table
 from edge_decide.encoder import BACKENDS, DEFAULT_BACKEND
 from edge_decide.errors import DataError, ModelError, quoted, require
+from edge_decide.frame_reader import FRAMES
+from edge_decide.frames import parse_frames
 from edge_decide.heads import HeadName
-from edge_decide.manifest import Manifest, with_vision
+from edge_decide.manifest import Manifest, Vision, with_vision
 from edge_decide.menu import Menu, in_fixed_order
 from edge_decide.model import Model
 from edge_decide.negations import negations_in
@@ -34,6 +36,7 @@ from edge_decide_models.learners import Learner, Lesson, Weights
 from edge_decide_models.precedents import History
 from edge_decide_models.records import Note, blaming
 from edge_decide_models.seeing import require_training
+from edge_decide_models.seeing.needs import with_needs
 from edge_decide_models.survey import Survey
 
 _LEARNERS: dict[HeadName, Callable[[Lesson], Learner]] = {
@@ -96,13 +99,13 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
     with tempfile.TemporaryDirectory() as scratch:
 
         def fitted(
-            on: Sequence[int], manifest: Manifest, known: Weights, grey: bool = True
+            on: Sequence[int], manifest: Manifest, known: Weights, reads_grey: bool
         ) -> Bundle:
             topics = topics_of(learner.directions(on), seed)
             experience = known | {"topics": topics, "negations": _negations(lesson, on)}
             if survey.has_pictures and isinstance(learner, learners.FactsLearner):
                 weights, vision, experience["looks"] = learner.fit_with_reader(on, Path(scratch))
-                manifest = with_vision(manifest, structs.replace(vision, reads_grey=grey))
+                manifest = with_vision(manifest, _completed(vision, survey, reads_grey))
             else:
                 weights = learner.fit(on)
             parts = survey.head, weights, experience
@@ -112,7 +115,9 @@ def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, not
         trials: dict[int, Trial] = {}
         for held in tqdm(split.folds, "validating", unit="fold", disable=None, leave=False):
             others = sorted({*range(len(rows))} - {*held})
-            bundle = fitted(others, manifest, repeats.to_tensors({}, with_menu=with_menu))
+            bundle = fitted(
+                others, manifest, repeats.to_tensors({}, with_menu=with_menu), reads_grey=True
+            )
             parts = lesson.encoding.tokenizer, lesson.encoding.encoder
             model = assemble(bundle, BACKENDS[manifest.own_backend], *parts)
             reader = survey.reader_of(others)
@@ -157,10 +162,18 @@ def _ever_new_facts(trials: Sequence[Trial]) -> list[str]:
     ]
 
 
+def _completed(vision: Vision, survey: Survey, reads_grey: bool) -> Vision:
+    assert survey.schema
+    seen, unseen = (
+        [row for row in survey.rows if bool(row.frames) == has] for has in (True, False)
+    )
+    return with_needs(structs.replace(vision, reads_grey=reads_grey), seen, unseen, survey.schema)
+
+
 def _reads_grey(trials: Sequence[Trial], lesson: Lesson) -> bool:
     losses = [trial.loss_in_grey for trial in trials if trial.loss_in_grey is not None]
-    has_grey = any(blanks.is_grey(each) for r in lesson.readings for each in r.pictures)
-    return has_grey or sum(losses) <= _MOST_LOST_IN_GREY * len(losses)
+    pictures = (each for reading in lesson.readings for each in reading.pictures)
+    return blanks.has_grey(pictures) or sum(losses) <= _MOST_LOST_IN_GREY * len(losses)
 
 
 def _check(survey: Survey) -> None:
@@ -248,6 +261,7 @@ def _trial(model: Model, reader: Reader | None, row: Row, seed: int) -> Trial:
         evidence = model.evidence(_offering(row, options).request)
         if reader:
             reading = reader.situation(row.situation, bool(row.frames))
+            reading.strange += {FRAMES}.intersection(evidence.reading.strange)
             evidence = structs.replace(evidence, reading=reading)
         rng = random.Random(seed)
         wrong = [option for option in options if option.id != row.label]
@@ -257,10 +271,11 @@ def _trial(model: Model, reader: Reader | None, row: Row, seed: int) -> Trial:
 
 
 def _loss_in_grey(model: Model, row: Row) -> int | None:
-    """1 if only the picture in colour is answered rightly, and -1 if only that in grey."""
     if not row.frames or row.label is None:
         return None
-    grey = replace(row, frames=tuple(map(picture_files.in_grey, row.frames)))
+    grey = replace(
+        row, frames=parse_frames(picture_files.in_grey(picture_files.pixels_of(row.frames[0])))
+    )
     with_colour, without = (model.decide(each.request).best == row.label for each in (row, grey))
     return with_colour - without
 

@@ -170,6 +170,8 @@ class FactsScorer:
             # Options that carry readings seldom come again.
             if not any(option.facts for option in question.options or ()):
                 self.menu_cache.put(question, offer, 1000 * len(offer.options))
+        if self._frames and not reading.pictures:
+            self._frames.check_unseen(offer.menu.asked)
         shape, numbers = laid_out(reading, offer)
         if encoded := self.layout_cache.get((shape, bool(reading.pictures))):
             return _Job(offer, shape, numbers, encoded, reading.pictures)

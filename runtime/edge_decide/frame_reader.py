@@ -11,14 +11,19 @@ import numpy as np
 from msgspec import Struct
 
 from edge_decide import blanks, pictures
-from edge_decide.errors import RequestError
+from edge_decide.errors import ModelError, RequestError
 from edge_decide.frames import Frame, Pixels
 from edge_decide.heads import State
 from edge_decide.heads.facts import GIST_ROWS
 from edge_decide.manifest import File, Vision
+from edge_decide.menu import Menu
 from edge_decide.onnx_session import Floats, Session
 from edge_decide.reading import Reading
+from edge_decide.request import Situation
+from edge_decide.schema import keyed
 
+FRAMES = "frames"
+"""What `bad_facts` calls a picture."""
 SUMMARY = 256
 """The numbers that a stream keeps of each frame."""
 
@@ -32,23 +37,30 @@ class FrameReader:
     def __init__(self, vision: Vision, paths: Mapping[File, Path], looks: Floats) -> None:
         pictures.require_pillow()
         self._vision, self._looks = vision, looks
-        self._reader = Session(paths[vision.reader], keep_memory=True)
-        self._memory = vision.memory and Session(paths[vision.memory], keep_memory=True)
+        self._reader = _started(paths[vision.reader])
+        self._memory = vision.memory and _started(paths[vision.memory])
         self.blank: State = None
         if vision.memory:
             self.blank = np.zeros((1, vision.slots, SUMMARY), np.float32)
 
-    def look(self, frames: Sequence[Frame], reading: Reading) -> None:
+    def look(self, frames: Sequence[Frame], situation: Situation, reading: Reading) -> None:
         """Add the frames to `reading`."""
         if not frames and self._vision.required:
-            advice = 'Send one in "frames", or with --image'
-            raise RequestError("no_picture", f"this model decides from a picture. {advice}")
+            raise _no_picture()
+        if frames and self._vision.needs:
+            given = {key for key, _, _ in keyed(situation.facts)}
+            reading.bad += [key for key in self._vision.needs if key not in given]
         if len(frames) > 1 and not self._memory:
             cause = f"there are {len(frames)} frames, and this model has no memory, so it reads one"
             raise RequestError("too_many", f"{cause}. Ask once for each")
         reading.pictures = pictures.decoded(frames, self._vision.size)
         if any(map(self._is_strange, reading.pictures)):
-            reading.strange.append("frames")
+            reading.strange.append(FRAMES)
+
+    def check_unseen(self, menu: Menu) -> None:
+        """For a request with no frame."""
+        if {*menu.learned_ids}.intersection(self._vision.needed_for):
+            raise _no_picture()
 
     def encode(self, pixels: Pixels) -> Seen:
         rows, summary = self._reader.run_all(pixels=pixels[None])
@@ -76,6 +88,19 @@ class FrameReader:
     def _is_strange(self, pixels: Pixels) -> bool:
         lacks_colour = not self._vision.reads_grey and blanks.is_grey(pixels)
         return lacks_colour or blanks.is_strange(pixels, self._looks)
+
+
+def _no_picture() -> RequestError:
+    advice = 'Send one in "frames", or with --image'
+    return RequestError("no_picture", f"this model decides that from a picture. {advice}")
+
+
+def _started(graph: Path) -> Session:
+    try:
+        return Session(graph, keep_memory=True)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        cause = f"this release cannot run the bundle's frame reader ({error})"
+        raise ModelError("bundle_mismatch", f"{cause}. Upgrade, or train it again") from None
 
 
 def refuse_frames() -> RequestError:

@@ -62,6 +62,10 @@ class Vision(Struct, frozen=True):
     precision: str
     required: bool = True
     """Every training row had a frame."""
+    needed_for: tuple[str, ...] = ()
+    """Else, the options that training never offered without one."""
+    needs: tuple[str, ...] = ()
+    """And the facts that were beside every one."""
     reads_grey: bool = False
     """Training showed that it needs no colour, or had pictures without any."""
     memory: File | None = None

@@ -80,7 +80,7 @@ class Model:
         reader = self._reader
         reading = reader.situation(situation, bool(frames)) if reader else read_whole(situation)
         if self._frames:
-            self._frames.look(frames, reading)
+            self._frames.look(frames, situation, reading)
         return Job(request, reading, self.scorer.tokenize(reading, request.question))
 
     def encode(self, job: Job) -> Job:

@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 """Width and height."""
 
+_ORIENTATION = 0x0112
+_UPRIGHT: dict[object, str] = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+
 
 @cache
 def require_pillow() -> None:
@@ -65,12 +76,14 @@ def _opened(frame: Frame) -> "Image":
 
 
 def _fitted(image: "Image", size: Size, what: str) -> Pixels:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     with _blaming(what):
         if image.format:
             image.draft(None, (max(size), max(size)))  # a JPEG decodes far quicker at a fraction
-            ImageOps.exif_transpose(image, in_place=True)
+            # Pillow's exif_transpose writes all tags back, and fails on any odd one.
+            if turn := _UPRIGHT.get(image.getexif().get(_ORIENTATION)):
+                image = image.transpose(Image.Transpose[turn])
         if image.mode.startswith("I"):  # Pillow would clip 16 bits of grey to white
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         if image.has_transparency_data:  # what lies under a clear pixel is no part of the picture

@@ -12,12 +12,11 @@ from dataclasses import replace
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from msgspec import structs
 
 from edge_decide import Decider
 from edge_decide_bench.doom import contest, engine, players, recipes
 from edge_decide_bench.doom.game import Game
-from edge_decide_bench.doom.scenarios import SCENARIOS
+from edge_decide_bench.doom.scenarios import SCENARIOS, from_pixels
 from support import COMMAND, await_log, run, run_json
 
 SHIPPED = sorted(path.parent for path in players.HEADS.glob("*/*/manifest.json"))
@@ -91,9 +90,20 @@ def test_firing_is_open_only_while_the_weapon_is_ready():
     assert steps[-1].scores["deaths"] or "ammo 0" in steps[-1].situation
 
 
+def test_a_player_of_pixels_is_told_no_more_than_the_status_bar():
+    scenario = replace(from_pixels(SCENARIOS["deathmatch"]), limit=400)
+    with closing(Game(scenario)) as game:
+        steps = played(game, 0, lambda *_: game.advice())
+    assert scenario.tics == 4
+    assert {len(step.options) for step in steps} == {18}
+    assert {name for step in steps for name in step.situation} == {"health", "ammo", "previous"}
+    assert {step.frame.shape for step in steps} == {(120, 160, 3)}
+
+
 def test_each_scenario_has_its_head():
     assert {f"{path.parent.name}/{path.name}" for path in SHIPPED} == {
-        *(f"{name}/facts" for name in SCENARIOS),
+        *(f"{name}/facts" for name in SCENARIOS.keys() - {"basic"}),
+        *(f"{name}/pixels" for name in SCENARIOS.keys() - {"deadly_corridor"}),
         "deadly_corridor/cross",
         "health_gathering_supreme/no_memory",
     }
@@ -102,26 +112,30 @@ def test_each_scenario_has_its_head():
 @pytest.mark.parametrize("folder", SHIPPED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_shipped_head_plays_and_says_how_it_was_made(folder):
     scenario, model = SCENARIOS[folder.parent.name], Decider.load(folder).model
+    scenario = from_pixels(scenario) if model.manifest.vision else scenario
     made, head = model.manifest.made, model.manifest.head
     assert made["command"].startswith(f"edge-decide doom train {scenario.name}")
     assert made["seconds"] <= 3600
-    recipe = structs.replace(recipes.recipe_for(scenario, head), memory=model.manifest.has_memory)
+    recipe = recipes.recipe_for(scenario, head)
     assert made["steps"] == len(recipe.stages) * recipe.round_steps
-    assert not [*folder.glob("*.onnx")]
-    least = {"progress": 0.5, "kills": 4, "survival": 600, "frags": 2}
+    assert not [*folder.glob("encoder*")]
+    assert sum(path.stat().st_size for path in folder.glob("*.onnx")) < 5e6
+    least = {"reward": 50, "progress": 0.5, "kills": 4, "survival": 600, "frags": 2}
     with closing(Game(replace(scenario, limit=900))) as game:
         scores = [played(game, seed, players.policy(model))[-1].scores for seed in range(3)]
     score = next(iter(scores[0]))
     assert np.mean([each[score] for each in scores]) > least[score]
 
 
-def test_eval_reports_both_players_on_the_same_seeds():
+def test_eval_reports_all_three_players_on_the_same_seeds():
     found = run_json("doom", "eval", "deadly_corridor", "--episodes", 6, "--seed", 11)
     teacher, policy = found["teacher"], found["policy"]
-    for each in (teacher, policy):
+    for each in (teacher, policy, found["random"]):
         assert each["interval"][0] <= each["mean"] == np.mean(each["scores"]) <= each["interval"][1]
         assert [*each["measures"]] == ["progress", "exits", "deaths"]
     assert found["difference"]["mean"] == pytest.approx(policy["mean"] - teacher["mean"])
+    gained, whole = (each["mean"] - found["random"]["mean"] for each in (policy, teacher))
+    assert found["share"]["mean"] == pytest.approx(gained / whole)
     later = run_json("doom", "eval", "deadly_corridor", "--episodes", 1, "--seed", 16)
     assert later["teacher"]["scores"] == teacher["scores"][-1:]
     assert "too close to call" in "".join(contest.in_words(later))
@@ -180,6 +194,9 @@ def test_train_writes_a_bundle_that_eval_takes(tmp_path):
     [
         (["eval", "deadly_corridor", "--seed", 2**31 - 2], "training takes those above"),
         (["eval", "deadly_corridor", "--model", "nowhere"], "there is no model at 'nowhere'"),
+        (["eval", "deathmatch", "--pixels", "--model", "facts"], "Leave --pixels out"),
+        (["play", "deathmatch", "--model", "pixels"], "too slow for frames"),
+        (["train", "basic", "--flip", 0.5, "--out", "x"], "--flip goes with --pixels"),
         (["play", "deadly_corridor", "--record", "film.avi"], ".mp4 or .gif"),
         (["play", "deadly_corridor", "--record", "nowhere/film.gif"], "a folder that exists"),
     ],

@@ -5,7 +5,7 @@ import pytest
 import torch
 from msgspec import structs
 
-from edge_decide import DataError, Decider, loading, stock
+from edge_decide import DataError, Decider, RequestError, loading, stock
 from edge_decide.menu import complete
 from edge_decide.request import parse_question, parse_situation
 from edge_decide_models.data import Row
@@ -18,7 +18,7 @@ from scenes import Catcher, Lamp, TaughtCatcher
 from simulators import Carriage
 
 SMALL = PixelRecipe(width=32, height=32, survey_steps=128, environments=8, round_steps=256)
-CLONING = structs.replace(SMALL, clone_steps=1024, dagger_steps=768, flip=0.5, passes=4.0)
+CLONING = structs.replace(SMALL, clone_steps=1024, dagger_steps=1536, flip=0.5, passes=4.0)
 MENU = complete(parse_question({"options": ["call a fitter", "carry on"]}), None)
 QUESTIONS = [
     Row("made up", parse_situation(text), MENU, label)
@@ -39,13 +39,20 @@ def test_a_clone_sees_motion_and_still_answers_its_text_questions(tmp_path):
     assert means["abstained"] == 0
     for row in QUESTIONS:
         assert decider.decide(row.situation.string, MENU.answers).choice == row.label
-    with pytest.raises(DataError, match="was trained with history 1"):
-        learn(TaughtCatcher, tmp_path / "on", structs.replace(CLONING, history=2), start=tmp_path)
+    with pytest.raises(RequestError, match="from a picture"):
+        decider.decide({"previous": "wait"})
+    with pytest.raises(DataError, match="was trained with questions"):
+        learn(TaughtCatcher, tmp_path / "on", CLONING, start=tmp_path)
+    simulators, onwards = [Simulator(TaughtCatcher())], structs.replace(SMALL, q_steps=1)
+    parts = decider.model, tmp_path / "none", tmp_path, QUESTIONS
+    course = PixelCourse(onwards, simulators, *parts)
+    episodes = course._watchers.play(50, course._q.choose)
+    assert np.mean([each["return"] for each in episodes]) > 0.9
 
 
-def test_q_learning_in_pieces_remembers_what_has_left_the_frame(tmp_path):
+def test_q_learning_in_pieces_finds_a_late_reward(tmp_path):
     recipe = structs.replace(
-        SMALL, width=16, height=16, history=0, q_steps=2048, passes=8.0, learning_rate=1e-3
+        SMALL, width=16, height=16, history=0, q_steps=1536, passes=8.0, learning_rate=1e-3
     )
     notes = []
 
@@ -58,9 +65,9 @@ def test_q_learning_in_pieces_remembers_what_has_left_the_frame(tmp_path):
         learn(Lamp, tmp_path, recipe, note=stop_once, report_every_s=0)
     learned = learn(Lamp, tmp_path, recipe, note=notes.append)
     assert any(line.startswith("going on from step 1,024") for line in notes)
-    assert [point.steps for point in learned.curve] == [*range(256, 2049, 256)]
+    assert [point.steps for point in learned.curve] == [*range(256, 1537, 256)]
     model = Decider.load(tmp_path).model
-    assert trial(Lamp(), model, 20)["policy"] == {"return": 1, "abstained": 0}
+    assert trial(Lamp(), model, 20)["policy"] == {"return": 50, "abstained": 0}
     assert model.manifest.calibration.temperatures["choice"] != 1
 
 
@@ -71,6 +78,7 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(tmp_path):
     course = course_of(TaughtCatcher, recipe, tmp_path)
     for _ in recipe.stages:
         course.advance()
+    torch.nn.init.normal_(course._pupil.memory.recall.weight, std=0.3)  # so that the LSTM shows
     course.export(stock.default_bundle("onnx-int8"), {}, tmp_path)
     pupil, decider = course._pupil, Decider.load(tmp_path)
     pupil.policy._noise.zero_()
@@ -98,7 +106,7 @@ def test_a_mirrored_lesson_is_the_one_that_a_mirrored_machine_would_give(tmp_pat
     course._watchers.play(40, None)
     runs = course._cloning._varied(course._watchers.replay.latest(40), np.random.default_rng(0))
     ball = runs.steps["pixels"][:, :, 15, :, 0].argmax(axis=2)
-    assert (ball == runs.steps["masks"][:, :, 0, 15].argmax(axis=2)).all()
+    assert (ball // 4 == runs.steps["masks"][:, :, 0, 1].argmax(axis=2)).all()
     answers, shown = np.array(["reach left", "reach right", "wait"]), []
     for run, at in np.argwhere(runs.steps["number"][:, 1:] > 0):
         advice = answers[runs.steps["advice"][run, at : at + 2]]
@@ -109,12 +117,40 @@ def test_a_mirrored_lesson_is_the_one_that_a_mirrored_machine_would_give(tmp_pat
     assert 0.4 < np.mean(shown) < 0.6
 
 
+def test_a_run_is_learned_from_in_the_state_that_it_was_played_in(tmp_path):
+    course = course_of(TaughtCatcher, structs.replace(SMALL, history=2, q_steps=1), tmp_path)
+    watchers, pupil = course._watchers, course._pupil
+    watchers.play(8, course._q.choose)
+    played = watchers._state.clone()
+    watchers.play(1, course._q.choose)
+    assert torch.allclose(pupil.state_after(watchers.replay.latest(5), 4), played, atol=0.03)
+
+
+def test_the_reward_of_a_step_that_times_out_counts(tmp_path):
+    course = course_of(TaughtCatcher, structs.replace(SMALL, history=0, q_steps=1), tmp_path)
+    course._watchers.play(11, None)
+    runs = course._watchers.replay.latest(6)
+    assert runs["timed_out"][:, 4].all()
+    values = course._q.online(runs, 0)[0]
+    paid = course._q._targets(runs, values, 0)
+    runs.steps["reward"][:, 4] = 0
+    runs.steps["pixels"][:, 5] = 0  # the next episode's
+    gaps = paid - course._q._targets(runs, values, 0)
+    assert gaps.numpy() == pytest.approx(
+        np.tile((0.99 * 0.8) ** np.arange(4, -1, -1), (8, 1)), abs=0.01
+    )
+
+
 def test_only_whole_words_are_mirrored():
-    asked = variations.Asked(parse_situation({"left_gap": "Right, LEFT, bright leftover"}), MENU)
+    asked = variations.Asked(
+        parse_situation({"left_gap": "turnRight, LEFT, bright leftover"}), MENU
+    )
     [fact] = variations.mirrored(asked).situation.facts
-    assert (fact.name, fact.value) == ("right_gap", "Left, RIGHT, bright leftover")
+    assert (fact.name, fact.value) == ("right_gap", "turnLeft, RIGHT, bright leftover")
     with pytest.raises(DataError, match="'veer right', which is no option"):
         variations.check_mirrors(("veer left", "stop"))
+    with pytest.raises(DataError, match="none is known to change"):
+        variations.check_mirrors(("port", "starboard"))
 
 
 class Smudged(TaughtCatcher):

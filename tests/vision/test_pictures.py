@@ -158,6 +158,13 @@ def test_damage_is_refused_or_read_and_never_misread_in_a_png(kind, changes):
     assert kind == "JPEG" or gap(whole, data) == 0
 
 
+def test_an_odd_tag_beside_the_orientation_does_no_harm():
+    whole = saved(np.rot90(SCENE), "JPEG", exif=TAGGED)
+    resolution = b"\x01\x1a\x00\x05"
+    assert whole.count(resolution) == 1
+    assert gap(SCENE, whole.replace(resolution, b"\x01\x1a\x00\x02")) < 3  # now it is a text
+
+
 def test_a_request_keeps_its_frames_through_the_journal():
     pixels = SCENE.copy()
     request = parse_request({"frames": [pixels, saved(SCENE, "JPEG")]})
@@ -177,5 +184,7 @@ def test_a_blank_picture_is_strange_unless_training_had_its_like():
     parts = [part("across", rng) for _ in range(50)]
     known = blanks.plain_looks([*parts, flat([200, 20, 20], 10)])
     blank = [flat(0), flat(3, 3), flat(255), flat(45), flat(128, 40), flat([20, 20, 200])]
+    blank.append(flat(0))
+    blank[-1][2:5, 2:20] = 255  # the camera's clock
     assert all(blanks.is_strange(each, known) for each in blank)
     assert not any(blanks.is_strange(each, known) for each in (flat([205, 22, 18]), SCENE, *parts))

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from edge_decide import DataError, journal
+from edge_decide.manifest import File, Vision
 from edge_decide.request import parse_request
+from edge_decide_models.columns import Wishes
 from edge_decide_models.data import read_rows
 from edge_decide_models.records import Source
+from edge_decide_models.seeing.needs import with_needs
+from edge_decide_models.survey import survey
 from scenes import in_base64, part, saved
 from support import write_lines
 
@@ -69,6 +73,45 @@ def test_a_journal_holds_them(tmp_path):
     assert read(tmp_path) == RIGHT
 
 
+def test_a_path_that_a_request_held_is_never_opened(album):
+    frames = {"frames": [PIXELS[1], PIXELS[0]]}
+    lines = [
+        journal.line_of("socket", parse_request(fields), None, "rule", "a")
+        for more in ({}, frames)
+        for fields in [{"situation": {"image": str(album / NAMES[2])}, "options": ["a"], **more}]
+    ]
+    journal.Segment.new(album, "answers", 1).path.write_bytes(b"".join(lines))
+    assert read(album) == [("a", False, []), ("a", False, [PIXELS[0].tobytes()])]
+
+
+@pytest.mark.parametrize(
+    ("wishes", "readings"),
+    [
+        (Wishes(use=frozenset({"file", "load"})), {"frames", "load"}),
+        (Wishes(ignore=frozenset({"file"})), {"load", "heat"}),
+    ],
+)
+def test_the_column_of_pictures_is_chosen_like_any_other(album, wishes, readings):
+    rows = [
+        {"situation": {"load": at % 2, "heat": at / 7}, "file": name, "label": label}
+        for at, (name, label) in enumerate(NAMED)
+    ]
+    rows = read_rows(Source(write_lines(album / "rows.jsonl", rows)), print, wanted=wishes.wants)
+    found = survey(rows, None, wishes, print).readings
+    assert {key for key, how in found.items() if not how.startswith("ignored")} == readings
+
+
+def test_a_model_for_rows_with_and_without_pictures_knows_which_need_one(album):
+    rows = [
+        {"image": NAMES[0], "load": 1, "label": "across", "question": {"options": ["across", "b"]}},
+        {"situation": {"note": "jam"}, "label": "b", "question": {"options": ["b", "c"]}},
+    ]
+    seen, unseen = read_rows(Source(write_lines(album / "rows.jsonl", rows)), print)
+    schema = survey([seen, unseen], None, Wishes(), print).schema
+    vision = with_needs(Vision(16, 16, File("a", ""), "fp32"), [seen], [unseen], schema)
+    assert (vision.required, vision.needed_for, vision.needs) == (False, ("across",), ("load",))
+
+
 def test_names_of_files_that_are_not_there_stay_text(tmp_path):
     (tmp_path / "rows.csv").write_text("attachment,image,label\na.png,b.png,x\nc.png,d.png,y\n")
     rows = read(tmp_path / "rows.csv", wanted=lambda name: name != "image")
@@ -78,7 +121,7 @@ def test_names_of_files_that_are_not_there_stay_text(tmp_path):
 @pytest.mark.parametrize(
     ("cells", "code", "words"),
     [
-        ({"image": "gone.png"}, "no_picture", "line 2: cannot read .*gone.png"),
+        ({"image": "gone.png"}, "no_picture", "line 2: cannot read .*gone.png.*--ignore 'image'"),
         ({"image": "rows.jsonl"}, "bad_picture", "line 2: .*rows.jsonl is no PNG or JPEG"),
         ({"image": NAMES[:2]}, "too_many", "line 2: the row has 2 pictures"),
         ({"image": None}, "empty_situation", "line 2"),

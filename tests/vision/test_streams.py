@@ -60,6 +60,10 @@ def test_no_mishap_leaves_a_mark(player, frames):
     expected, black = streamed(player, frames), np.zeros_like(frames[0])
     streamed(player, frames[:-2])
     assert player.decide(STATUS, frames=black, stream="a").reason == "unfamiliar"
+    black[2:6, 2:40] = 255  # a camera's clock
+    assert (
+        player.decide(STATUS, frames=black + np.uint8([0, 0, 1]), stream="a").reason == "unfamiliar"
+    )
     with pytest.raises(RequestError):
         player.decide(STATUS, frames=[frames[0], b"\xff\xd8\xff"], stream="a")
     assert player.decide(STATUS, frames=frames[0], stream="b").reason == "no_memory"

@@ -90,14 +90,14 @@ def test_the_command_line_and_the_socket_agree_with_python(trained, sorter, tmp_
     expected = sorter.decide(OPEN, frames=pixels).probabilities
     said = run_json("decide", json.dumps(OPEN), "--image", picture, *model)
     assert said["probabilities"] == expected
-    with service("--socket", socket_path, "--journal", tmp_path / "journal", *model):
-        with SocketClient(socket_path) as client:
-            decision = client.decide(OPEN, frames=pixels)
-            assert decision.probabilities == expected
-            client.tell(decision, "turn it", "operator")
-            client.record({"situation": OPEN, "frames": [pixels]}, "turn it", "rule")
-            with pytest.raises(RequestError, match="damaged"):
-                client.record({"frames": saved(pixels)[:99]}, "turn it", "rule")
+    flags = "--socket", socket_path, "--journal", tmp_path / "journal", *model
+    with service(*flags), SocketClient(socket_path) as client:
+        decision = client.decide(OPEN, frames=pixels)
+        assert decision.probabilities == expected
+        client.tell(decision, "turn it", "operator")
+        client.record({"situation": OPEN, "frames": [pixels]}, "turn it", "rule")
+        with pytest.raises(RequestError, match="damaged"):
+            client.record({"frames": saved(pixels)[:99]}, "turn it", "rule")
     assert run_json("eval", tmp_path / "journal", *model)["accuracy"] == 1
     frames = [str(picture), in_base64(pixels)[:200], in_base64(pixels)]
     lines = write_lines(tmp_path / "lines", [{"situation": OPEN, "frames": [f]} for f in frames])

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own.add_argument(
             "--model",
             metavar="DIR",
-            help="a bundle, or a head that ships: facts (the default), cross or no_memory",
+            help="a bundle, or a head that ships: facts (the default), cross, no_memory or pixels",
         )
         own.add_argument("--backend", choices=BACKENDS, help="default: the bundle's own")
         own.add_argument("--episodes", type=shared.positive_integer, metavar="N")

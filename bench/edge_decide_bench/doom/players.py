@@ -20,7 +20,8 @@ Player = Callable[[Step, bool], str]
 
 def place_of(scenario: Scenario, model: str | None) -> Path:
     """`model` is a path, or else the name of a head that ships for this scenario."""
-    shipped = HEADS / scenario.name / (model or ("pixels" if scenario.pixels else "facts"))
+    reads_facts = not scenario.pixels and (HEADS / scenario.name / "facts").exists()
+    shipped = HEADS / scenario.name / (model or ("facts" if reads_facts else "pixels"))
     is_shipped = model is None or (model.isidentifier() and not Path(model).exists())
     if is_shipped and not shipped.exists():
         names = sorted(path.name for path in shipped.parent.iterdir())

@@ -19,7 +19,7 @@ from edge_decide_models.learning.observing import Met
 from edge_decide_models.learning.recipe import Rounds
 from edge_decide_models.learning.simulator import menu_of
 
-VERSION = 1
+VERSION = 2
 _AFRESH = "or delete it to start afresh"
 
 Parts = Mapping[str, torch.nn.Module | torch.optim.Optimizer]
@@ -84,11 +84,13 @@ def read(path: Path) -> tuple[Progress, dict[str, Any]]:
     return progress, tensors
 
 
-def resume(path: Path, recipe: Rounds, fingerprint: str) -> tuple[Progress, dict[str, Any]] | None:
+def resume(
+    path: Path, now: Mapping[str, Any], fingerprint: str
+) -> tuple[Progress, dict[str, Any]] | None:
     if not path.exists():
         return None
     progress, tensors = read(path)
-    was, now = progress.recipe, settings_of(recipe)
+    was = progress.recipe
     if changed := [f"{name} {was[name]}" for name in was if was[name] != now.get(name)]:
         cause = f"{path} is from a run with {', '.join(changed)}"
         raise DataError("bad_checkpoint", f"{cause}. Give the same to resume it, {_AFRESH}")

@@ -35,7 +35,7 @@ class Course:
         began = time.monotonic()
         self._recipe, self._stages, self._checkpoint = recipe, recipe.stages, checkpoint
         self._fingerprint = fingerprint(simulators[0], encoding)
-        saved = checkpoints.resume(checkpoint, recipe, self._fingerprint)
+        saved = checkpoints.resume(checkpoint, checkpoints.settings_of(recipe), self._fingerprint)
         if saved:
             self.survey = checkpoints.rows_of(saved[0].survey, checkpoint)
         else:

@@ -41,7 +41,7 @@ def export(
     likeness = [Topics(topics).familiarity(each) or 0.0 for each in directions]
     # Even odds mean that either option will do, so they are no reason to abstain.
     calibration = Calibration(
-        dict.fromkeys(sorted({row.menu.type for row in survey}), temperature),
+        {"choice": temperature},
         min_confidence=0.0,
         knows_readings=True,
         min_familiarity=least_familiarity(likeness),

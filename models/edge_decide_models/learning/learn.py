@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import structs
@@ -25,6 +25,9 @@ from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.records import Note
 from edge_decide_models.seeing import require_training
 from edge_decide_models.training import untrained_on
+
+if TYPE_CHECKING:
+    from edge_decide_models.seeing.course import PixelCourse
 
 CHECKPOINT_NAME = "checkpoint.pt"
 CURVE_NAME = "curve.json"
@@ -66,8 +69,7 @@ def learn(
         cause = "only a run on pictures can start from another, or mix in questions"
         raise DataError("bad_recipe", f"{cause}. Give --pixels, or leave them out")
     from edge_decide_models.learning import exporting  # torch takes seconds to import
-    from edge_decide_models.learning.course import Course
-    from edge_decide_models.seeing.course import PixelCourse
+    from edge_decide_models.learning.course import Course  # torch takes seconds to import
 
     head = recipe.head if isinstance(recipe, Recipe) else "facts"
     default = bundling.limited_for(head, base or untrained_on(None, None))
@@ -77,7 +79,11 @@ def learn(
         parts = simulators, loading.start(default), folder / CHECKPOINT_NAME
         course: Course | PixelCourse
         if isinstance(recipe, PixelRecipe):
-            course = PixelCourse(recipe, *parts, None if start is None else Path(start), questions)
+            from edge_decide_models.seeing import course as seeing  # it needs more packages
+
+            course = seeing.PixelCourse(
+                recipe, *parts, None if start is None else Path(start), questions
+            )
         else:
             course = Course(recipe, *parts)
         reported, due = len(course.curve), time.monotonic() + report_every_s

@@ -92,6 +92,8 @@ class Simulator:
         for name, value in (("reward", step.reward), *step.scores.items()):
             if not (isinstance(value, Real) and math.isfinite(value)):
                 raise _bad(f"the {name} of {self._place} is {quoted(value)}. Give a finite number")
+        if not isinstance(step.masks, Mapping):
+            raise _bad(f"the masks of {self._place} are {quoted(step.masks)}. Give arrays by name")
         if self.steps > _LONGEST_EPISODE:
             raise _bad(f"{self._place} is past the limit. End it sooner, with timed_out=True")
         return step

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
+from zlib import crc32
 
 import msgspec
 
@@ -43,7 +44,8 @@ def fingerprint(simulator: Simulator, encoding: Model) -> str:
         for _ in range(_FINGERPRINT_STEPS):
             advice = simulator.has_teacher and simulator.advice()
             row, outcome = simulator.row, simulator.step(rng.choice(simulator.row.menu.answers))
-            heard.append((row.request, advice, outcome.reward))
+            frames = [crc32(frame.data) for frame in row.frames]
+            heard.append((row.situation, row.menu, frames, advice, outcome.reward))
             if outcome.episode:
                 simulator.reset(rng.choice(TRAINING_SEEDS))
         return msgspec.json.encode(heard)

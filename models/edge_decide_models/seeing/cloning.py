@@ -64,5 +64,6 @@ class PixelCloning:
                 asked[run, at] = variations.mirrored(asked[run, at])
         # A pupil that is always told what it did last learns to do that again.
         for run, at in np.argwhere(rng.random(steps.shape) < self._recipe.hide):
-            asked[run, at] = variations.without_previous(asked[run, at])
+            situation, menu = asked[run, at]
+            asked[run, at] = variations.Asked(variations.without_previous(situation), menu)
         return runs

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
+import msgspec
 import numpy as np
 import torch
 from msgspec import structs
@@ -14,7 +17,9 @@ from edge_decide import heap
 from edge_decide.bundle import Bundle
 from edge_decide.errors import DataError
 from edge_decide.lifting import folded
+from edge_decide.manifest import Vision
 from edge_decide.model import Model
+from edge_decide.onnx_session import Floats
 from edge_decide_models import bundling
 from edge_decide_models.data import Row
 from edge_decide_models.learning import checkpoints, exporting
@@ -24,10 +29,12 @@ from edge_decide_models.learning.observing import Observer
 from edge_decide_models.learning.recipe import PREVIOUS, PixelRecipe
 from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.learning.surveying import explore, fingerprint, schema_of
-from edge_decide_models.seeing import finishing, variations
+from edge_decide_models.seeing import finishing
 from edge_decide_models.seeing.cloning import PixelCloning
+from edge_decide_models.seeing.needs import with_needs
 from edge_decide_models.seeing.pupil import Pupil
 from edge_decide_models.seeing.q_learning import QLearning
+from edge_decide_models.seeing.variations import check_mirrors, without_previous
 from edge_decide_models.seeing.watching import Watchers
 
 START_NAME = "policy.pt"
@@ -52,16 +59,23 @@ class PixelCourse:
         self._recipe, self._stages, self._checkpoint = recipe, recipe.stages, checkpoint
         self._fingerprint = fingerprint(simulators[0], encoding)
         self._has_teacher, self._questions = simulators[0].has_teacher, _checked(questions)
-        saved = checkpoints.resume(checkpoint, recipe, self._fingerprint)
-        earlier = _earlier(start, recipe) if start else None
+        asked = msgspec.json.encode([stored(row, row.label) for row in questions])
+        self._settings = checkpoints.settings_of(recipe) | {
+            "base": encoding.manifest.base,
+            "questions": f"of hash {crc32(asked):08x}" if questions else "none",
+            "start": "given" if start else "none",
+        }
+        saved = checkpoints.resume(checkpoint, self._settings, self._fingerprint)
+        earlier = _earlier(start, self._settings) if start else None
         if known := saved or earlier:
-            self.survey = checkpoints.rows_of(known[0].survey, checkpoint)
+            self._survey = checkpoints.rows_of(known[0].survey, checkpoint)
         else:
-            self.survey = [*explore(simulators[0], recipe), *questions]
+            self._survey = explore(simulators[0], recipe)
         torch.set_num_threads(1)  # the simulators want the other cores
         heap.keep_free_memory()
         torch.manual_seed(recipe.seed)
-        observer, kinds = _observer(self.survey, recipe, encoding), len(simulators[0].masks)
+        observer = _observer(self._survey, questions, recipe, encoding)
+        kinds = len(simulators[0].masks)
         lstm = bool(recipe.q_steps or (known and "memory.recall.weight" in known[1]["pupil"]))
         pupil = partial(Pupil, observer, recipe, kinds, lstm=lstm)
         self._pupil = pupil()
@@ -73,9 +87,8 @@ class PixelCourse:
         if saved:
             checkpoints.restore(self._parts(), saved[1], checkpoint)
             observer.met, self.curve = saved[0].met, saved[0].curve
-        elif earlier and start:
-            weights = {"pupil": self._pupil.state_dict() | earlier[1]["pupil"]}
-            checkpoints.restore({"pupil": self._pupil}, weights, start / START_NAME)
+        elif earlier:
+            _take_over(self._pupil, earlier[1]["pupil"])
             observer.met = earlier[0].met
         self._began = began - (self.curve[-1].seconds if self.curve else 0)
         self._rng = np.random.default_rng([recipe.seed, len(self.curve)])
@@ -106,20 +119,23 @@ class PixelCourse:
     def export(self, default: Bundle, made: Mapping[str, Any], folder: Path) -> str:
         self._q.explore(False)
         pupil, watchers = self._pupil, self._watchers
-        fresh = finishing.fresh_runs(pupil, watchers, self._recipe.environments)
+        fresh = finishing.fresh_runs(pupil, watchers, self._recipe.environments, self._lead)
         temperature = finishing.temperature(pupil, fresh, None if self._has_teacher else self._q)
-        required = not self._questions
-        see = partial(
-            finishing.see, pupil, fresh, temperature, watchers.replay, self._rng, required=required
-        )
-        parts = self.policy, self.survey, default, made, folder
+
+        def see(scratch: Path) -> tuple[Vision, Floats]:
+            parts = pupil, fresh, temperature, watchers.replay, self._rng
+            vision, looks = finishing.see(*parts, scratch)
+            seen = [replace(row, situation=without_previous(row.situation)) for row in self._survey]
+            return with_needs(vision, seen, self._questions, self.policy.observer.schema), looks
+
+        parts = self.policy, self._survey, default, made, folder
         model = exporting.export(*parts, seed=self._recipe.seed, temperature=temperature, see=see)
         checkpoints.save(folder / START_NAME, self._progress(), {"pupil": pupil})
         return model
 
     def _progress(self) -> Progress:
-        survey = [stored(row, row.label) for row in self.survey]
-        settings, met = checkpoints.settings_of(self._recipe), self.policy.observer.met
+        survey = [stored(row, row.label) for row in self._survey]
+        settings, met = self._settings, self.policy.observer.met
         return Progress(
             checkpoints.VERSION, settings, self._fingerprint, survey, [], met, self.curve
         )
@@ -141,25 +157,38 @@ def _checked(questions: Sequence[Row]) -> Sequence[Row]:
     return questions
 
 
-def _earlier(start: Path, recipe: PixelRecipe) -> tuple[Progress, dict[str, Any]]:
+def _earlier(start: Path, now: Mapping[str, Any]) -> tuple[Progress, dict[str, Any]]:
     if not (start / START_NAME).is_file():
         advice = "Name the folder that a run with --pixels wrote"
         raise DataError("bad_checkpoint", f"{start} has no {START_NAME} to start from. {advice}")
     progress, tensors = checkpoints.read(start / START_NAME)
-    now = checkpoints.settings_of(recipe)
-    for name in ("width", "height", "history", "as_name", "as_quantity"):
-        if (was := progress.recipe[name]) != now[name]:
+    for name in ("width", "height", "history", "as_name", "as_quantity", "base", "questions"):
+        if (was := progress.recipe.get(name)) != now[name]:
             cause = f"{start} was trained with {name} {was}"
             raise DataError("bad_checkpoint", f"{cause}. Give the same to start from it")
     return progress, tensors
 
 
-def _observer(rows: Sequence[Row], recipe: PixelRecipe, encoding: Model) -> Observer:
+def _take_over(pupil: Pupil, weights: Mapping[str, Any]) -> None:
+    """What either lacks starts anew: an LSTM, or the side task of other masks."""
+    own = pupil.state_dict()
+    fitting = {
+        name: each
+        for name, each in weights.items()
+        if name in own and own[name].shape == each.shape
+    }
+    pupil.load_state_dict(own | fitting)
+
+
+def _observer(
+    survey: Sequence[Row], questions: Sequence[Row], recipe: PixelRecipe, encoding: Model
+) -> Observer:
+    rows = [*survey, *questions]
     learned = bundling.learned_ids(rows, "facts")
     if any(folded(fact.name) == PREVIOUS for row in rows for fact in row.situation.facts):
         recipe = structs.replace(recipe, as_name=(*recipe.as_name, PREVIOUS))
     if recipe.flip:
-        variations.check_mirrors(learned)
+        check_mirrors(bundling.learned_ids(survey, "facts"))
     schema = schema_of(rows, recipe, lifted=True)
     if previous := schema.situation.get(PREVIOUS):
         schema.situation[PREVIOUS] = structs.replace(previous, required=False)

@@ -22,10 +22,10 @@ _TEMPERATURES = np.geomspace(0.02, 20, 121).tolist()
 _MOST_DRAWS, _DRAW = 256, 128
 
 
-def fresh_runs(pupil: Pupil, watchers: Watchers, lanes: int) -> Runs:
+def fresh_runs(pupil: Pupil, watchers: Watchers, lanes: int, lead: int) -> Runs:
     """Steps that nothing was learned from, played as the machine will play."""
     length = pupil.warm_up + -(-_FRESH_STEPS // lanes)
-    watchers.play(length, lambda logits: logits.argmax(dim=1))
+    watchers.play(lead + length, lambda logits: logits.argmax(dim=1))
     return watchers.replay.latest(length)
 
 
@@ -54,8 +54,6 @@ def see(
     replay: Replay,
     rng: np.random.Generator,
     folder: Path,
-    *,
-    required: bool,
 ) -> tuple[Vision, Floats]:
     def judge(rows: Tensor, summary: Tensor) -> Tensor:
         rows, summary = rows.to(pupil.device), summary.to(pupil.device)
@@ -64,8 +62,8 @@ def see(
 
     memory, pixels = pupil.memory if pupil.memory.slots else None, runs["pixels"].flatten(0, 1)
     vision = write_vision(pupil.reader, memory, pixels, judge, folder)
-    reads_grey = any(map(blanks.is_grey, pixels.numpy()))
+    reads_grey = blanks.has_grey(pixels.numpy())
     draws = min(_MOST_DRAWS, len(replay) // 4)
     met = (each for _ in range(draws) for [each] in replay.draw(_DRAW, 1, 1, rng).steps["pixels"])
-    vision = structs.replace(vision, required=required, reads_grey=reads_grey)
+    vision = structs.replace(vision, reads_grey=reads_grey)
     return vision, blanks.plain_looks(met)

@@ -28,8 +28,8 @@ class _Residual(nn.Module):
 class ReaderNetwork(nn.Module):
     """IMPALA's ResNet: 15 convolutions in three stages.
 
-    Each stage strides where the original pools, which on a CPU learns from 4 times the pixels in
-    the same time.
+    Each stage strides where the original pools, which on a CPU learns from over twice the pixels
+    in less time.
     """
 
     def __init__(self, size: Size, dropout: float = 0.0) -> None:

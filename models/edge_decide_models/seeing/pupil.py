@@ -64,21 +64,26 @@ class Pupil(nn.Module):
         """The steps that fill the history."""
         return 2 * self.memory.history
 
+    @property
+    def mask_shape(self) -> tuple[int, int]:
+        (width, height), (lines, columns) = self.reader.size, _MASK_DETAIL
+        return height // CELL * lines, width // CELL * columns
+
     def blank(self, count: int, spacing: int = 1) -> Tensor:
         slots = self.warm_up // spacing + self.memory.has_lstm
         return torch.zeros(count, slots, SUMMARY, device=self.device)
 
     @torch.no_grad()
     def state_after(self, runs: Runs, count: int) -> Tensor:
-        """That of the first steps of these runs."""
+        """The state in which these runs reach their step with that number."""
         state = self.blank(len(runs.steps), runs.spacing)
-        if self.memory.has_lstm:
-            state[:, -1] = runs["lstm"][:, 0]
-        if not count:
-            return state
-        first = runs.part(0, count)
-        summary = self.reader.summary(self.reader.quick_cells(first["pixels"].flatten(0, 1)))
-        return self.recall(summary, first, state)[1]
+        if count:
+            first = runs.part(0, count)
+            cells = self.reader.quick_cells(first["pixels"].flatten(0, 1))
+            state = self.recall(self.reader.summary(cells), first, state)[1]
+        if self.memory.has_lstm:  # as it was in play, since the warm-up had no history to give it
+            state[:, -1] = runs["lstm"][:, count]
+        return state
 
     def forward(self, runs: Runs, state: Tensor) -> Thought:
         cells = self.reader.quick_cells(runs["pixels"].flatten(0, 1))
@@ -116,10 +121,9 @@ class Pupil(nn.Module):
             count, height // CELL, width // CELL, -1, *_MASK_DETAIL
         )
         found = found.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
-        where = functional.adaptive_max_pool2d(masks, found.shape[2:])
         loss = functional.binary_cross_entropy_with_logits
         finding, noticing = (
-            loss(found, where),
+            loss(found, masks),
             loss(self.noticer(thought.summary), masks.amax((2, 3))),
         )
         return (_MASK_WEIGHT * finding + _PRESENCE_WEIGHT * noticing).cpu()

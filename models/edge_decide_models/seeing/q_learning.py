@@ -114,12 +114,7 @@ class QLearning:
             whole = replay.draw(_RUNS, warm_up + _RUN_STEPS + 1, 1, rng)
             (values, thought), runs = online(whole, warm_up), whole.part(warm_up)
             taken = values.gather(2, runs["action"].long()[..., None])[:, :-1, 0]
-            # Nothing is known of what would have followed a time-out.
-            counts = ~runs["timed_out"][:, :-1]
-            error = functional.smooth_l1_loss(
-                taken, self._targets(whole, values, warm_up), reduction="none"
-            )
-            loss = (error * counts).mean()
+            loss = functional.smooth_l1_loss(taken, self._targets(whole, values, warm_up))
             errors.append(loss.item())
             loss = loss + self._lesser_losses(thought, runs, rng)
             self.optimizer.zero_grad()
@@ -156,6 +151,8 @@ class QLearning:
         best = self._target(whole, warm_up)[0].gather(2, values.argmax(dim=2, keepdim=True))[..., 0]
         targets = [best[:, -1]]
         for at in reversed(range(_RUN_STEPS)):
-            after = torch.lerp(best[:, at + 1], targets[-1], _TRACE * ~timed_out[:, at + 1])
+            after = torch.lerp(best[:, at + 1], targets[-1], _TRACE)
+            # The frame after a time-out is not kept, so the one before it stands in.
+            after = torch.where(timed_out[:, at], best[:, at], after)
             targets.append(rewards[:, at] + self._recipe.discount * after * ~ended[:, at])
         return torch.stack(targets[:0:-1], dim=1)

@@ -13,8 +13,11 @@ from edge_decide.menu import Menu, in_fixed_order
 from edge_decide.request import Situation
 from edge_decide_models.learning.recipe import PREVIOUS
 
-_SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
-_OTHER_SIDE = {"left": "right", "right": "left", "Left": "Right", "Right": "Left"}
+_SIDE = re.compile(
+    r"(?<![A-Za-z])(left|right)(?![a-z])|(Left|Right)(?![a-z])|(?<![A-Z])(LEFT|RIGHT)(?![A-Z])"
+)
+_PAIRS = [("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT")]
+_OTHER_SIDE = dict(_PAIRS) | {right: left for left, right in _PAIRS}
 
 
 class Asked(NamedTuple):
@@ -22,9 +25,9 @@ class Asked(NamedTuple):
     menu: Menu
 
 
-def without_previous(asked: Asked) -> Asked:
-    facts = tuple(fact for fact in asked.situation.facts if folded(fact.name) != PREVIOUS)
-    return Asked(Situation(asked.situation.string, facts), asked.menu)
+def without_previous(situation: Situation) -> Situation:
+    facts = tuple(fact for fact in situation.facts if folded(fact.name) != PREVIOUS)
+    return Situation(situation.string, facts)
 
 
 def mirrored(asked: Asked) -> Asked:
@@ -40,6 +43,9 @@ def mirrored_answer(menu: Menu, place: int) -> int:
 
 
 def check_mirrors(options: tuple[str, ...]) -> None:
+    if all(_swapped(option) == option for option in options):
+        cause = "no option has the word left or right, so none is known to change in a mirror"
+        raise DataError("bad_recipe", f"{cause}. Rename the options, or give --flip 0")
     if lone := [option for option in options if _swapped(option) not in options]:
         cause = f"in a mirror {quoted(lone[0])} is {quoted(_swapped(lone[0]))}, which is no option"
         raise DataError("bad_recipe", f"{cause}. Rename the options, or give --flip 0")
@@ -64,6 +70,4 @@ def _fact(fact: Fact) -> Fact:
 
 
 def _swapped(text: str) -> str:
-    return _SIDE.sub(
-        lambda side: _OTHER_SIDE.get(side[0]) or _OTHER_SIDE[side[0].lower()].upper(), text
-    )
+    return _SIDE.sub(lambda side: _OTHER_SIDE[side[0]], text)

@@ -1,10 +1,12 @@
 """Several simulators played side by side from their frames."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from edge_decide import pictures
 from edge_decide.errors import DataError, quoted
@@ -28,9 +30,8 @@ class Watchers:
         for simulator in simulators:
             self._begin(simulator)
         self._state = pupil.blank(len(simulators))
-        self._kinds = sorted(masks := simulators[0].masks)
-        shape = (len(masks), *np.shape(masks[self._kinds[0]])) if masks else (0,)
-        self._type = step_type(pupil.reader.size, shape)
+        self._kinds = sorted(simulators[0].masks)
+        self._type = step_type(pupil.reader.size, (len(self._kinds), *pupil.mask_shape))
         self.replay = Replay(len(simulators), length, self._type)
 
     @torch.no_grad()
@@ -75,11 +76,17 @@ class Watchers:
         return now
 
     def _masks(self, simulator: Simulator) -> np.typing.NDArray[np.float32]:
-        masks, shape = simulator.masks, self._type["masks"].shape[1:]
-        if sorted(masks) == self._kinds and {*map(np.shape, masks.values())} == {shape}:
-            stacked = np.array([masks[kind] for kind in self._kinds], np.float32)
-            if stacked.ndim == 3 and 0 <= stacked.min() <= stacked.max() <= 1:
-                return stacked
+        masks, shape = simulator.masks, self._pupil.mask_shape
+        with suppress(KeyError, TypeError, ValueError):
+            found = np.array([masks[kind] for kind in self._kinds], np.float32)
+            if (
+                found.ndim == 3
+                and len(found) == len(masks)
+                and 0 <= found.min() <= found.max() <= 1
+            ):
+                if found.shape[1:] != shape:
+                    found = functional.adaptive_max_pool2d(torch.from_numpy(found), shape).numpy()
+                return found
         cause = f"the masks of {simulator.row.place}, {quoted(sorted(masks))}, cannot be used"
         advice = "Give every step the same names, each with a [height, width] array of one size"
         raise DataError("bad_environment", f"{cause}. {advice}, from 0 to 1")
