@@ -42,7 +42,7 @@ test-oldest test-jetpack test-cortex-a72 test-cortex-a76: export EDGE_DECIDE_TES
 
 define test-with
 $(1) -m venv --clear $(2)
-$(2)/bin/pip install -q -e . $(3) hypothesis pytest pytest-timeout pytest-xdist
+$(2)/bin/pip install -q --no-compile -e . $(3) hypothesis pytest pytest-timeout pytest-xdist
 $(2)/bin/pytest $(PARALLEL) tests/runtime tests/models/test_text_head.py $(4)
 endef
 
@@ -101,5 +101,5 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.core
-	$(BIN)/pip install -q -e '.[http,build,doom]' -r requirements-dev.txt
+	$(BIN)/pip install -q --no-compile -e '.[http,build,doom]' -r requirements-dev.txt
 	touch $@

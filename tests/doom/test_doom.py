@@ -8,13 +8,15 @@ import subprocess
 import time
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 import pytest
+import vizdoom
 
 from edge_decide import Decider
-from edge_decide_bench.doom import contest, engine, players, recipes
+from edge_decide_bench.doom import contest, engine, players, recipes, starting
 from edge_decide_bench.doom.game import Game
 from edge_decide_bench.doom.scenarios import SCENARIOS, from_pixels
 from support import COMMAND, await_log, run, run_json
@@ -36,6 +38,18 @@ def test_a_seed_alone_decides_an_episode(name, tmp_path, monkeypatch):
         first, other, again = (played(game, seed, lambda *_: game.advice()) for seed in (7, 8, 7))
     assert first == again != other
     assert [*tmp_path.iterdir()] == []
+
+
+def test_a_start_that_hangs_is_made_again(monkeypatch, tmp_path):
+    """The first time, the program that stands in for the game never answers."""
+    real, hanging = Path(vizdoom.__file__).with_name("vizdoom"), tmp_path / "vizdoom"
+    hanging.write_text(f'#!/bin/sh\nmkdir once 2>&- && exec sleep 600\nexec {real} "$@"\n')
+    hanging.chmod(0o755)
+    monkeypatch.setattr(starting, "_PATIENCE_S", 3)
+    with closing(Game(SCENARIOS["basic"])) as game:
+        game.engine._game.set_vizdoom_path(str(hanging))
+        assert played(game, 0, lambda *_: game.advice())[-1].scores["kills"] == 1
+        assert Path(game.engine._folder, "once").exists()
 
 
 def test_nothing_behind_a_wall_is_told(monkeypatch):
@@ -179,8 +193,8 @@ def test_ctrl_c_ends_play_with_its_report():
 
 
 def test_train_writes_a_bundle_that_eval_takes(tmp_path):
-    flags = "--survey-steps 64 --clone-steps 64 --dagger-steps 0 --ppo-steps 64 --environments 2"
-    flags += " --round-steps 64"
+    flags = "--survey-steps 64 --clone-steps 64 --dagger-steps 0 --environments 2"
+    flags += " --round-steps 64 --ppo-steps 64"
     run_json("doom", "train", "deadly_corridor", *flags.split(), "--out", tmp_path)
     made = json.loads((tmp_path / "manifest.json").read_text())["made"]
     assert made["command"] == f"edge-decide doom train deadly_corridor {flags}"

@@ -56,7 +56,7 @@ def test_a_cortex_m3_decides_as_the_decider_does_through_a_kill_and_a_reset(
     tool, tmp_path, socket_path
 ):
     qemu = [tool("qemu-system-arm"), "-M", "mps2-an385", "-display", "none"]
-    train(tmp_path, robot_rows("train"))
+    train(tmp_path, robot_rows("train"), "--epochs", 15)
     decider = Decider.load(tmp_path)
     assert decider.model.manifest.head == "facts"
     options = decider.model.manifest.question.answers

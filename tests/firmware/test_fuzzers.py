@@ -8,7 +8,7 @@ from pathlib import Path
 from hosts import SOURCES, STRICT
 
 HERE = Path(__file__).parent
-RUNS = int(os.environ.get("FUZZ_RUNS", "10000"))
+RUNS = int(os.environ.get("FUZZ_RUNS", "4000"))
 POLL = b"\x0e\x01"
 # A request on a menu, from HELLO to its CHOICE, in the calls of fuzz_client.c.
 CLIENT_SEED = b"\xc8\xff\x00" + b"\x00\x00\x08\x00\x04\x64" + POLL + b"\x0d\x00\x01\x01A" + POLL

@@ -180,7 +180,7 @@ def test_options_with_facts_of_their_own(tmp_path):
 
 
 def test_a_status_line_needs_no_encoder_pass_for_a_known_code(tmp_path):
-    train(tmp_path, status_lines(1200, 0), "--epochs", 12)
+    train(tmp_path, status_lines(3000, 0), "--epochs", 6)
     assert accuracy(tmp_path, status_lines(200, 1)) >= 0.99
     decider = Decider.load(tmp_path)
     decider.decide("zone z1 | door shut | load 3.25")

@@ -116,7 +116,7 @@ def test_the_bundle_gives_the_probabilities_that_training_saw(head, memory, tmp_
 
 def test_a_draw_is_held_for_some_steps_and_still_follows_the_probabilities(tmp_path):
     encoding = loading.start(stock.default_bundle("onnx-int8"))
-    crowd = Course([Simulator(Sorter())], CLONING, encoding, tmp_path / "checkpoint")._crowd
+    crowd = Course(CLONING, [Simulator(Sorter())], encoding, tmp_path / "checkpoint")._crowd
     draws = []
     for crowd._simulators[0].steps in range(4000):
         draws.append(crowd._draw(torch.tensor([[0.25, 0.75]]), 4).item())
@@ -247,7 +247,7 @@ def test_what_comes_only_after_the_survey_is_read_or_named(tmp_path):
 def test_cross_reads_a_number_past_the_survey_as_the_runtime_will(tmp_path):
     recipe = structs.replace(CLONING, head="cross", survey_steps=64)
     encoding = loading.start(stock.default_bundle("onnx-int8"))
-    course = Course([Simulator(Drifting())], recipe, encoding, tmp_path / "checkpoint")
+    course = Course(recipe, [Simulator(Drifting())], encoding, tmp_path / "checkpoint")
     assert "water c: 88" in course.policy._read(parse_situation({"water c": 88, "wear": 1})).text
 
 

@@ -28,7 +28,7 @@ def trained(tmp_path_factory):
         (folder / f"{number}.png").write_bytes(saved(part(lies, rng)))
         rows.append({"situation": {"gate": gate}, "frames": [f"{number}.png"], "label": label})
     data, out = write_lines(folder / "rows.jsonl", rows), folder / "model"
-    return out, run_json("train", data, "--picture-size", "32x32", "--out", out)
+    return out, run_json("train", data, "--picture-size", "32x32", "--epochs", 9, "--out", out)
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,8 @@
-"""ViZDoom: starting it, holding its buttons, and reading its screen."""
+"""ViZDoom: setting it up, holding its buttons, and reading its screen."""
 
 import math
-import os
-import signal
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ from numpy.typing import NDArray
 from edge_decide_bench.doom.moves import WAIT, Move
 from edge_decide_bench.doom.scenarios import Scenario
 from edge_decide_bench.doom.sight import FARTHEST_WALL, Kind, Sight, Thing
+from edge_decide_bench.doom.starting import start
 
 FAILURES = (
     vizdoom.MessageQueueException,
@@ -87,8 +85,7 @@ class Engine:
             game.close()  # bots carry their plans over into a new episode
         game.set_seed(seed)
         if not game.is_running():
-            with _inside(self._folder), _deaf_to_ctrl_c():
-                game.init()
+            start(game, self._folder)
             game.set_seed(seed)
         game.new_episode()
         for _ in range(self._scenario.bots):
@@ -237,24 +234,3 @@ def _columns(width: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDAr
 
 def _degrees(angle: float) -> int:
     return round((angle + 180) % 360 - 180)
-
-
-@contextmanager
-def _inside(folder: str) -> Iterator[None]:
-    """ViZDoom keeps its settings in the working folder."""
-    before = Path.cwd()
-    os.chdir(folder)
-    try:
-        yield
-    finally:
-        os.chdir(before)
-
-
-@contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """The game's process inherits this. Otherwise it would die in the middle of a tic."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
