@@ -89,7 +89,7 @@ def _measured(
     if any(each.setup.bundle.manifest.vision for each in trials) and (
         arguments.peers or arguments.baseline or arguments.link in ("serial", "http")
     ):
-        advice = "Leave out --peers and --baseline, and use --link process or socket"
+        advice = "Time it on --link process or socket, with no --peers or --baseline"
         raise EdgeDecideError("bad_setting", f"this model reads frames. {advice}")
     is_own = arguments.requests or arguments.data
     seconds = arguments.seconds or (math.inf if is_own else SECONDS)

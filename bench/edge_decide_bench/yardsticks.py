@@ -1,6 +1,7 @@
 """Deciding in this process: as a program does, by stages, and what that is measured against."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -50,8 +51,13 @@ def by_stages(model: Model) -> Prepare:
 def fresh_sentence(model: Model) -> Prepare:
     """Whatever the call, a whole decision on a new text. `model` is the default one."""
     workload = built_in("report", model.manifest, model.tokenizer, 0, length=SENTENCE_TOKENS)
-    prepare, calls = in_process(model), workload.calls()
-    return lambda _: prepare(next(calls))
+    decider, calls = Decider(model), workload.calls()
+
+    def ask(call: Call) -> Reply:
+        decider.decide(**call.fields)
+        return Reply()  # no answer to the request that it stands beside
+
+    return lambda _: partial(ask, next(calls))
 
 
 def bare_pass(path: Path, words: Path, most: TokenLimits, threads: int) -> Prepare:

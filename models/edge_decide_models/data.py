@@ -98,7 +98,12 @@ def within_limits(rows: Sequence[Row], model: Model, note: Note) -> list[Row]:
             return True
         return False
 
-    kept = without(rows, is_refused, "a request that a model would refuse, as too long", note)
+    kept = without(
+        rows,
+        is_refused,
+        "a request that a model would refuse, as too long or with no picture",
+        note,
+    )
     return kept or list(rows)  # with none left, the first one's own error says more
 
 

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,7 +25,7 @@ from edge_decide.reading import Form, Reader, Reading
 from edge_decide.spans import Wording
 from edge_decide_models import text_fitting
 from edge_decide_models.data import Row
-from edge_decide_models.picture_files import in_grey, pixels_of
+from edge_decide_models.picture_files import pixels_of
 from edge_decide_models.records import blaming
 
 Weights = dict[str, NDArray[Any]]
@@ -192,8 +191,8 @@ class FactsLearner:
         )
         # A covered lens that is labelled null must not make blank pictures familiar.
         rows_seen = (lesson.rows[index] for index in rows if lesson.rows[index].label is not None)
-        known = [pixels_of(frame) for row in rows_seen for frame in row.frames]
-        return weights, vision, blanks.plain_looks(chain(known, map(in_grey, known)))
+        known = (pixels_of(frame) for row in rows_seen for frame in row.frames)
+        return weights, vision, blanks.plain_looks(known)
 
     def directions(self, rows: Sequence[int]) -> Floats:
         layouts = {id(e.layout): e for e in map(self._examples.__getitem__, rows)}

@@ -35,6 +35,9 @@ def rows_for(model: Model, source: Source, wishes: columns.Wishes) -> list[Row]:
         wanted,
         lambda name: bool(vision) and wishes.wants(name),
     )
+    if vision and vision.required and not any(row.frames for row in rows):
+        cause = f"this model decides from pictures, and {source.path} names none that exist"
+        raise DataError("no_picture", f"{cause}. Paths start from that file's folder")
     if is_journal(source.path) and not is_album(source.path):
         rows = within_limits(rows, model, note)
     if wishes.use or wishes.ignore or (source.is_table and not schema):

@@ -96,7 +96,7 @@ def _with_picture(record: Record, key: str, source: Source) -> Record:
     try:
         frames = picture_files.frames_of(named, source.path.parent, source.picture_size)
     except RequestError as error:
-        otherwise = f", or give --ignore {quoted(key)}" * (error.code == "no_picture")
+        otherwise = f", or train with --ignore {quoted(key)}" * (error.code == "no_picture")
         raise DataError(error.code, f"{record.place}: {error}{otherwise}") from None
     return replace(record, situation=situation, columns={}, frames=frames)
 

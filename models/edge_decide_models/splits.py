@@ -52,7 +52,10 @@ def split(survey: Survey, situations: Sequence[int], seed: int) -> Split:
     folds, small_set = _FOR_PICTURES if survey.has_pictures else (_FOLDS, _SMALL_SET)
     if len(groups) <= small_set:
         parts = np.array_split(order, min(folds, len(groups)))
-        method = f"cross-validation over {len(parts)} {'spans of time' if by_time else 'folds'}"
+        kind = (
+            "runs of neighbours" if survey.has_pictures else "spans of time" if by_time else "folds"
+        )
+        method = f"cross-validation over {len(parts)} {kind}"
     else:
         parts = [np.array(order[-min(len(order) // _FOLDS, _MOST_HELD) :])]
         method = "the latest rows, split by time" if by_time else "a random part of the rows"

@@ -88,6 +88,11 @@ def survey(rows: list[Row], head: HeadName | None, wishes: Wishes, note: Note) -
         for key, column in used.items()
         if len(used) > 1 and columns.gives_label_away(column, labels)
     ]
+    if shapes and None not in labels:
+        warnings.append(
+            "no picture is labelled null, so it may answer one that shows something else, or an "
+            "empty scene. If the camera can see those, add some"
+        )
     # A head that reads whole texts needs no schema for strings.
     whole = head != "facts" and [*found] == [WHOLE]
     has_timestamps = columns.TIMESTAMP in reasons.values()

@@ -1,6 +1,6 @@
 """Telling a covered, dark or dazzled camera from the plain pictures that training met."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -12,25 +12,23 @@ _PATCH = 8
 _BLANK = 32
 """No patch of a blank picture is this many levels from its mean colour."""
 _FLAT, _OVERLAY = 12, 0.1
-"""Or else none is this far, but for the share that a camera's clock may cover."""
+"""Nor this far in a black or white one, but for the share that a camera's clock may cover."""
+_BLACK, _WHITE = 20, 240
 _SAME_COLOUR = 1.5
 _STEPS = np.array([0.5, 0.5, 0.5, 4], np.float32)
 
 
 def plain_looks(pictures: Iterable[Pixels]) -> Floats:
     """Of those that a blank picture could be like."""
-    plain = [
-        look
-        for look, most in map(_look_of, pictures)
-        if look[3] <= _as_plain_as(_BLANK) or most <= _as_plain_as(_FLAT)
-    ]
+    looks = (_look_of(each, _as_plain_as) for each in pictures)
+    plain = [look for look, is_blank in looks if is_blank]
     return np.unique((np.array(plain, np.float32).reshape(-1, 4) / _STEPS).round(), axis=0) * _STEPS
 
 
 def is_strange(pixels: Pixels, known: Floats) -> bool:
     """Whether it is blank, and no known picture of its colour was nearly as plain."""
-    look, most = _look_of(pixels)
-    if look[3] >= _BLANK and most >= _FLAT:
+    look, is_blank = _look_of(pixels, float)
+    if not is_blank:
         return False
     of_its_colour = known[abs(known[:, :3] - look[:3]).max(axis=1) <= _SAME_COLOUR]
     return not (of_its_colour[:, 3] <= _as_plain_as(float(look[3]))).any()
@@ -47,10 +45,10 @@ def has_grey(pictures: Iterable[Pixels]) -> bool:
     return 20 * sum(found) >= len(found)
 
 
-def _look_of(pixels: Pixels) -> tuple[Floats, float]:
+def _look_of(pixels: Pixels, eased: Callable[[float], float]) -> tuple[Floats, bool]:
     """Its colour, on a scale that is finer in the dark, with how far any patch strays from that.
 
-    And how far most of them do.
+    And whether it is blank, within the limits as they are `eased`.
     """
     from PIL import Image
 
@@ -58,9 +56,11 @@ def _look_of(pixels: Pixels) -> tuple[Floats, float]:
     mean = patches.mean(axis=0)
     strays = np.sort(abs(patches - mean), axis=None)
     most = strays[-1 - int(_OVERLAY * len(strays))]
-    return np.array([*np.sqrt(mean + 4), strays[-1]], np.float32), float(most)
+    is_extreme = mean.max() < eased(_BLACK) or 255 - mean.min() < eased(255 - _WHITE)
+    is_blank = strays[-1] < eased(_BLANK) or (is_extreme and most < eased(_FLAT))
+    return np.array([*np.sqrt(mean + 4), strays[-1]], np.float32), bool(is_blank)
 
 
 def _as_plain_as(spread: float) -> float:
     """Noise averages out further in a larger picture, so this is generous."""
-    return 3 * spread + 16
+    return 2 * spread + 10

@@ -9,6 +9,7 @@ from edge_decide.calibration import Evidence
 from edge_decide.decision import Decision, Explanation, Influence
 from edge_decide.errors import RequestError
 from edge_decide.facts import Fact
+from edge_decide.frames import Frame
 from edge_decide.model import Model
 from edge_decide.request import Request, Situation
 from edge_decide.streams import Streams
@@ -49,6 +50,9 @@ def _log_odds(model: Model, evidence: Evidence, answer: str) -> float:
 def _variants(request: Request) -> Iterator[tuple[str, Request]]:
     for part, situation in _without_each(request.situation):
         yield part, structs.replace(request, situation=situation)
+    if request.frames:
+        plain = Frame(bytes([128]), (1, 1))
+        yield "the picture", structs.replace(request, frames=(plain,) * len(request.frames))
     options = request.question.options or ()
     names = sorted({fact.name for option in options for fact in option.facts})
     for group in _groups(len(names)):

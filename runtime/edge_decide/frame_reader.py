@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from edge_decide import blanks, pictures
-from edge_decide.errors import ModelError, RequestError
+from edge_decide.errors import EdgeDecideError, ModelError, RequestError
 from edge_decide.frames import Frame, Pixels
 from edge_decide.heads import State
 from edge_decide.heads.facts import GIST_ROWS
@@ -35,7 +35,10 @@ class Seen(Struct, frozen=True):
 
 class FrameReader:
     def __init__(self, vision: Vision, paths: Mapping[File, Path], looks: Floats) -> None:
-        pictures.require_pillow()
+        try:
+            pictures.require_pillow()
+        except EdgeDecideError as error:  # as for a back end, so that a service keeps its old model
+            raise ModelError(error.code, error.message) from None
         self._vision, self._looks = vision, looks
         self._reader = _started(paths[vision.reader])
         self._memory = vision.memory and _started(paths[vision.memory])
@@ -91,7 +94,7 @@ class FrameReader:
 
 
 def _no_picture() -> RequestError:
-    advice = 'Send one in "frames", or with --image'
+    advice = 'Give one in "frames", with --image, or in each labelled row'
     return RequestError("no_picture", f"this model decides that from a picture. {advice}")
 
 

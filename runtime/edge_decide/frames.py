@@ -92,6 +92,8 @@ def _of_file(data: bytes, what: str) -> Frame:
 
 def _of_array(array: NDArray[Any], what: str) -> Frame:
     shape = array.shape
+    if array.dtype == np.uint8 and shape[1:] in ((), (1,)) and array.size <= limits.FRAME_BYTES:
+        return _of_file(array.tobytes(), what)  # as OpenCV's imencode gives it
     if not (array.size and (len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS))):
         advice = "Give [height, width] for grey, or [height, width, 3] for red, green and blue"
         raise RequestError("bad_picture", f"{what} has the shape {list(shape)}. {advice}")

@@ -142,7 +142,8 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
     if not found:
         raise DataError(
             "bad_data",
-            f"{path} is a folder with no journal in it. Name a file of rows, or the folder in "
+            f"{path} is a folder with no journal in it. Name a file of rows, a folder with a "
+            "folder of pictures for each label, or the folder in "
             "which a service has written files such as answers-00000001-5f3a9c20.jsonl",
         )
     paths = {each.path for each in found}

@@ -1,8 +1,10 @@
 """Learning from a simulator's frames, judged through the bundle that it writes."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from msgspec import structs
 
 from edge_decide import DataError, Decider, RequestError, loading, stock
@@ -10,6 +12,7 @@ from edge_decide.menu import complete
 from edge_decide.request import parse_question, parse_situation
 from edge_decide_models.data import Row
 from edge_decide_models.learning import PixelRecipe, Recipe, learn
+from edge_decide_models.learning.gym import GymEnvironment
 from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.learning.trial import trial
 from edge_decide_models.seeing import variations
@@ -173,3 +176,11 @@ class Smudged(TaughtCatcher):
 def test_mistakes_are_explained(make, recipe, words, tmp_path):
     with pytest.raises(DataError, match=words):
         learn(make, tmp_path, recipe)
+
+
+def test_a_gymnasium_observation_that_is_a_picture_is_the_frame():
+    space, pixels = spaces.Box(0, 255, (32, 32, 3), np.uint8), Catcher().reset(0).frame
+    plain = gymnasium.make("CartPole-v1")
+    filmed = GymEnvironment(gymnasium.wrappers.TransformObservation(plain, lambda _: pixels, space))
+    for step in (filmed.reset(0), filmed.step("action 1")):
+        assert (step.situation, step.frame.tobytes()) == (None, pixels.tobytes())

@@ -49,6 +49,8 @@ SAME = {
     "by columns": np.asfortranarray(SCENE),
     "with a fourth channel": np.dstack([SCENE, np.zeros((96, 128), np.uint8)]),
     "png": saved(SCENE),
+    "png in an array": np.frombuffer(saved(SCENE), np.uint8),
+    "png in a column": np.frombuffer(saved(SCENE), np.uint8)[:, None],
     "a palette": saved(Image.fromarray(SCENE).quantize()),
     "base64": in_base64(SCENE),
     "base64 in lines": base64.encodebytes(saved(SCENE)).decode(),
@@ -187,4 +189,7 @@ def test_a_blank_picture_is_strange_unless_training_had_its_like():
     blank.append(flat(0))
     blank[-1][2:5, 2:20] = 255  # the camera's clock
     assert all(blanks.is_strange(each, known) for each in blank)
-    assert not any(blanks.is_strange(each, known) for each in (flat([205, 22, 18]), SCENE, *parts))
+    assert not any(
+        blanks.is_strange(each, known)
+        for each in (flat([205, 22, 18]), SCENE, *parts, parts[0] // 2 + 10)
+    )

@@ -88,7 +88,8 @@ def test_the_command_line_and_the_socket_agree_with_python(trained, sorter, tmp_
     pixels, model = part("across", np.random.default_rng(4)), ("--model", trained[0])
     (picture := tmp_path / "a.png").write_bytes(saved(pixels))
     expected = sorter.decide(OPEN, frames=pixels).probabilities
-    said = run_json("decide", json.dumps(OPEN), "--image", picture, *model)
+    said = run_json("decide", json.dumps(OPEN), "--image", picture, "--explain", *model)
+    assert said["explanation"]["influences"][0]["part"] == "the picture"
     assert said["probabilities"] == expected
     flags = "--socket", socket_path, "--journal", tmp_path / "journal", *model
     with service(*flags), SocketClient(socket_path) as client:

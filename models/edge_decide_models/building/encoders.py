@@ -24,6 +24,7 @@ from edge_decide_models.building.onnx_float import FloatGraph
 from edge_decide_models.building.onnx_int8 import Int8Graph
 from edge_decide_models.building.published import Published
 from edge_decide_models.building.sink import PROBES, find_sink
+from edge_decide_models.bundling import renamed_by_hash
 
 _FAITHFUL = 0.95
 _KNOWN_PAIRS = (("the belt is squealing", "tension the belt"), ("E217", "Is the gate open?"))
@@ -89,10 +90,7 @@ def _stored(data: bytes, backend: str, folder: Path) -> File:
     """The GPU's back ends get the same name for the same file, and so share it."""
     stem = folder / f"encoder-{backend.partition('-')[2]}"
     stem.write_bytes(data)
-    suffix = ".tflite" if backend == LITE_BACKEND else ".onnx"
-    file = File.named_by_hash(stem.name, suffix, sha256_of(stem))
-    stem.replace(folder / file.name)
-    return file
+    return renamed_by_hash(stem, ".tflite" if backend == LITE_BACKEND else ".onnx")
 
 
 def _directions(encoder: Encoder, tokenizer: Tokenizer, texts: Sequence[str]) -> Floats:

@@ -1,5 +1,6 @@
 """A Gymnasium environment with discrete actions, as one of ours."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,8 +39,9 @@ class GymEnvironment:
             raise _bad(
                 f"it has {actions.n} actions. Give each one name, not {quoted(self._options)}"
             )
-        self._facts = list(facts or _named(space, space.sample(), "observation"))
-        count = len(_named(space, space.sample(), "observation"))
+        self._is_frame = _is_a_picture(space)
+        named = {} if self._is_frame else _named(space, space.sample(), "observation")
+        self._facts, count = list(facts or named), len(named)
         if len({*self._facts}) != count or len(self._facts) != count:
             raise _bad(f"it has {count} facts. Give each one name, not {quoted(self._facts)}")
         if teacher:
@@ -47,13 +49,12 @@ class GymEnvironment:
 
     def reset(self, seed: int) -> Step:
         self._observation, info = self._environment.reset(seed=seed)
-        return Step(self.situation(self._observation), self._open(info))
+        return self._step(info)
 
     def step(self, option: str) -> Step:
         action = self._first + self._options.index(option)
         self._observation, reward, ended, timed_out, info = self._environment.step(action)
-        situation = self.situation(self._observation)
-        return Step(situation, self._open(info), float(reward), bool(ended), bool(timed_out))
+        return self._step(info, float(reward), bool(ended), bool(timed_out))
 
     def situation(self, observation: Any) -> SituationLike:
         """As the machine must later send it."""
@@ -63,6 +64,17 @@ class GymEnvironment:
     def close(self) -> None:
         self._environment.close()  # type: ignore[no-untyped-call, unused-ignore]
 
+    def _step(
+        self,
+        info: Mapping[str, Any],
+        reward: float = 0.0,
+        ended: bool = False,
+        timed_out: bool = False,
+    ) -> Step:
+        frame = self._observation if self._is_frame else None
+        situation = None if self._is_frame else self.situation(self._observation)
+        return Step(situation, self._open(info), reward, ended, timed_out, frame=frame)
+
     def _open(self, info: Mapping[str, Any]) -> list[str]:
         mask = info.get("action_mask", [True] * len(self._options))
         return [option for option, is_open in zip(self._options, mask, strict=True) if is_open]
@@ -71,6 +83,13 @@ class GymEnvironment:
         if action - self._first not in range(len(self._options)):
             raise _bad(f"the teacher gave {quoted(action)}. Have it give one of the actions")
         return self._options[int(action) - self._first]
+
+
+def _is_a_picture(space: "spaces.Space[Any]") -> bool:
+    """Bytes in lines and columns, and too many to be facts."""
+    shape = space.shape or ()
+    is_large = math.prod(shape) > limits.FACTS_HEAD_FACTS
+    return space.dtype == np.uint8 and len(shape) in (2, 3) and is_large
 
 
 def _named(space: "spaces.Space[Any]", value: Any, name: str) -> dict[str, float | str]:

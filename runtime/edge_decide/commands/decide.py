@@ -14,6 +14,7 @@ from edge_decide.commands import shared
 from edge_decide.decision import Decision, Explanation, Reason
 from edge_decide.errors import quoted
 from edge_decide.explaining import explained
+from edge_decide.frame_reader import FRAMES
 from edge_decide.frames import read_frame
 from edge_decide.model import Model
 from edge_decide.request import QuestionType, parse_request
@@ -127,6 +128,8 @@ def _bars(decision: Decision) -> str:
     lines += [f"{what}: {quoted(list(names))}" for what, names in remarks.items() if names]
     if decision.reason is None:
         verdict = f"choice: {shared.printable(decision.best)}"
+    elif decision.reason == "unfamiliar" and FRAMES in decision.bad_facts:
+        verdict = "abstained, unfamiliar: the picture is blank, or lacks the colour that decides"
     else:
         verdict = f"abstained, {decision.reason}: {_EXPLANATIONS[decision.reason]}"
     return "\n".join([*lines, f"{verdict} (model {decision.model})"])
