@@ -27,7 +27,7 @@ def plain_looks(pictures: Iterable[Pixels]) -> Floats:
 
 def is_strange(pixels: Pixels, known: Floats) -> bool:
     """Whether it is blank, and no known picture of its colour was nearly as plain."""
-    look, is_blank = _look_of(pixels, float)
+    look, is_blank = _look_of(pixels, lambda limit: limit)
     if not is_blank:
         return False
     of_its_colour = known[abs(known[:, :3] - look[:3]).max(axis=1) <= _SAME_COLOUR]
@@ -57,7 +57,10 @@ def _look_of(pixels: Pixels, eased: Callable[[float], float]) -> tuple[Floats, b
     strays = np.sort(abs(patches - mean), axis=None)
     most = strays[-1 - int(_OVERLAY * len(strays))]
     is_extreme = mean.max() < eased(_BLACK) or 255 - mean.min() < eased(255 - _WHITE)
-    is_blank = strays[-1] < eased(_BLANK) or (is_extreme and most < eased(_FLAT))
+    # Without its colours, much of what is in a picture stands out less.
+    is_blank = strays[-1] < eased(_BLANK / (1 + is_grey(pixels))) or (
+        is_extreme and most < eased(_FLAT)
+    )
     return np.array([*np.sqrt(mean + 4), strays[-1]], np.float32), bool(is_blank)
 
 
