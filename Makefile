@@ -36,7 +36,8 @@ test-jetpack: $(LITE)
 test-cortex-a72 test-cortex-a76: test-%: $(LITE)
 	tests/arm.sh .venv-arm $* $(BIN)/pip
 	.venv-arm/$*/bin/python examples/simulated_machine.py
-	.venv-arm/$*/bin/python -m pytest -m 'not heavy' --timeout 3600 tests/runtime
+	.venv-arm/$*/bin/python -m pytest -m 'not heavy' --timeout 3600 tests/runtime \
+	  tests/vision/test_pictures.py tests/vision/test_stored.py
 
 test-oldest test-jetpack test-cortex-a72 test-cortex-a76: export EDGE_DECIDE_TEST_LITE := $(abspath $(LITE))
 

@@ -40,4 +40,4 @@ echo "home = $root/usr/bin" > "$venv/pyvenv.cfg"
 
 platforms=(--platform=manylinux{2014,_2_17,_2_24,_2_26,_2_27,_2_28}_aarch64)
 "$pip" install -q --target "$venv/lib/python3.11/site-packages" --only-binary :all: \
-  --python-version 3.11 "${platforms[@]}" '.[tflite]' hypothesis pytest pytest-timeout pytest-xdist
+  --python-version 3.11 "${platforms[@]}" '.[tflite,vision]' hypothesis pytest pytest-timeout pytest-xdist

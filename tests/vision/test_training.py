@@ -1,7 +1,6 @@
 """One model, trained on pictures and facts together, and asked in every way."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from PIL import Image
 from edge_decide import Decider, RequestError
 from edge_decide_bridge import SocketClient
 from scenes import in_base64, part, saved, turned
-from support import BELT, JOBS, ROOT, run, run_json, service, stored, write_lines
+from support import BELT, JOBS, ROOT, run, run_json, service, write_lines
 
 ANSWERS = {
     ("across", "open"): "turn it",
@@ -105,14 +104,3 @@ def test_the_command_line_and_the_socket_agree_with_python(trained, sorter, tmp_
     *errors, last = map(json.loads, run("decide", "--requests", lines, *model).stdout.splitlines())
     assert [each["error"]["code"] for each in errors] == ["bad_picture"] * 2
     assert last["probabilities"] == expected
-
-
-def test_format_5_answers_as_it_did(tmp_path):
-    """It was trained on a folder for each colour of part, so it has no use for grey."""
-    lamp = stored(shutil.copytree(ROOT / "tests/runtime/format_5", tmp_path / "stored"))
-    assert (lamp.model.id, lamp.model.manifest.format) == ("fc4d05affa9c", 5)
-    pixels = part("along", np.random.default_rng(5), colour=(230, 90, 90))
-    assert lamp.decide(frames=pixels).choice == "red"
-    assert (
-        lamp.decide(frames=np.asarray(Image.fromarray(pixels).convert("L"))).reason == "unfamiliar"
-    )
