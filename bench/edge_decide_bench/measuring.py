@@ -154,8 +154,7 @@ class _Entrants:
                 stock_file, paths[stock.TOKENIZER], manifest.limits, setup.threads
             )
         if manifest.vision and method.link == "process":
-            parts = manifest.base, manifest.tokenizer, manifest.encoders, manifest.known_answers
-            default = replace(setup, bundle=stock.untrained(*parts, setup.bundle.paths))
+            default = replace(setup, bundle=stock.untrained_beside(setup.bundle))
             others[SENTENCE] = yardsticks.fresh_sentence(default.start())
         if method.baseline:
             others[BASELINE] = self._baseline(manifest.question, setup.threads)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from edge_decide.errors import DataError, quoted
 from edge_decide.frame_reader import refuse_frames
-from edge_decide.journal import is_journal
 from edge_decide.lifting import folded
 from edge_decide.model import Model
 from edge_decide.request import Situation
@@ -38,7 +37,7 @@ def rows_for(model: Model, source: Source, wishes: columns.Wishes) -> list[Row]:
     if vision and vision.required and not any(row.frames for row in rows):
         cause = f"this model decides from pictures, and {source.path} names none that exist"
         raise DataError("no_picture", f"{cause}. Paths start from that file's folder")
-    if is_journal(source.path) and not is_album(source.path):
+    if source.is_journal:
         rows = within_limits(rows, model, note)
     if wishes.use or wishes.ignore or (source.is_table and not schema):
         rows = _with_chosen_columns(rows, wishes, as_trained=schema is not None)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -28,18 +27,22 @@ _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 def picture_keys(rows: Sequence[Mapping[str, object]], folder: Path) -> tuple[str, ...]:
     """The columns that name or hold pictures."""
+    samples: dict[str, list[str]] = {}
+    for row in rows:
+        for key, cell in row.items():
+            texts = samples.setdefault(key, [])
+            first = cell[0] if isinstance(cell, list) and cell else cell
+            if isinstance(first, str) and first and len(texts) < _SAMPLED:
+                texts.append(first)
 
     def has_pictures(key: str) -> bool:
-        cells = (
-            cell[0] if isinstance(cell := row.get(key), list) and cell else cell for row in rows
-        )
-        texts = [*islice((each for each in cells if isinstance(each, str) and each), _SAMPLED)]
+        texts = samples[key]
         if folded(key) in KEYS:
             return any(_ANY_PICTURE.search(text) for text in texts)
         names = [*filter(_is_a_name, texts)]
         return 2 * len(names) > len(texts) and any(_exists(_path_of(n, folder)) for n in names)
 
-    return tuple(filter(has_pictures, dict.fromkeys(chain.from_iterable(rows))))
+    return tuple(filter(has_pictures, samples))
 
 
 def frames_of(named: object, folder: Path, size: Size | None) -> tuple[Frame, ...]:

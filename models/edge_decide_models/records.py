@@ -45,6 +45,10 @@ class Source:
     """None keeps each picture as it is."""
 
     @property
+    def is_journal(self) -> bool:
+        return journal.is_journal(self.path) and not picture_files.is_album(self.path)
+
+    @property
     def is_table(self) -> bool:
         suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
         return suffix in _TABLE_SUFFIXES or bool(self.label and suffix not in _JSON_SUFFIXES)

@@ -11,7 +11,6 @@ from edge_decide.bundle import check_destination
 from edge_decide.commands import shared
 from edge_decide.errors import counted, quoted
 from edge_decide.heads import HeadName
-from edge_decide.journal import is_journal
 from edge_decide.loading import start
 from edge_decide.manifest import CELL, LONGEST_SIDE
 from edge_decide.pictures import Size
@@ -19,7 +18,7 @@ from edge_decide_models import arguments as common
 from edge_decide_models.arguments import note
 from edge_decide_models.columns import Wishes
 from edge_decide_models.data import Row, read_rows, within_limits
-from edge_decide_models.picture_files import USUAL_SIZE, is_album
+from edge_decide_models.picture_files import USUAL_SIZE
 from edge_decide_models.presenting import in_words
 from edge_decide_models.survey import survey, table_of
 from edge_decide_models.training import Settings, train, untrained_on
@@ -67,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = replace(common.source_from(arguments), picture_size=arguments.picture_size)
     rows = read_rows(source, note, wanted=wishes.wants)
     default = untrained_on(arguments.base, arguments.backend)
-    if is_journal(arguments.data) and not is_album(arguments.data):
+    if source.is_journal:
         rows = within_limits(rows, start(default), note)
     labels = {row.label for row in rows} - {None}
     note(f"read {counted(len(rows), 'row')} with {counted(len(labels), 'label')}")

@@ -72,10 +72,7 @@ def untrained_on(base: str | None, backend: str | None) -> Bundle:
     if not os.path.lexists(base):
         advice = "For published weights, first run `edge-decide model build --base NAME --out DIR`"
         raise ModelError("no_model", f"--base takes a bundle, and there is no {base}. {advice}")
-    found = loading.find_bundle(base, backend)
-    manifest = found.manifest
-    parts = manifest.base, manifest.tokenizer, manifest.encoders, manifest.known_answers
-    return replace(stock.untrained(*parts, found.paths), holds=found.holds)
+    return stock.untrained_beside(loading.find_bundle(base, backend))
 
 
 def train(survey: Survey, default: Bundle, folder: Path, settings: Settings, note: Note) -> Trained:

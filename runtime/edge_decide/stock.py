@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
@@ -101,6 +102,13 @@ def default_bundle(backend: str) -> Bundle:
     words, (file, path) = fetch(TOKENIZER), encoder(backend)
     paths = {TOKENIZER: words, file: path}
     return untrained(BASE, TOKENIZER, {backend: file}, _ENCODER_ANSWERS, paths)
+
+
+def untrained_beside(bundle: Bundle) -> Bundle:
+    """On that bundle's tokenizer and encoders."""
+    manifest = bundle.manifest
+    parts = manifest.base, manifest.tokenizer, manifest.encoders, manifest.known_answers
+    return replace(untrained(*parts, bundle.paths), holds=bundle.holds)
 
 
 def untrained(

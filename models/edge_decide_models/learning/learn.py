@@ -69,7 +69,7 @@ def learn(
         cause = "only a run on pictures can start from another, or mix in questions"
         raise DataError("bad_recipe", f"{cause}. Give --pixels, or leave them out")
     from edge_decide_models.learning import exporting  # torch takes seconds to import
-    from edge_decide_models.learning.course import Course  # torch takes seconds to import
+    from edge_decide_models.learning.course import Course
 
     head = recipe.head if isinstance(recipe, Recipe) else "facts"
     default = bundling.limited_for(head, base or untrained_on(None, None))

@@ -11,7 +11,7 @@ from edge_decide.heads.facts import INNER
 from edge_decide_models.learning.batches import Batch
 from edge_decide_models.learning.observing import View
 from edge_decide_models.learning.policies import Policy
-from edge_decide_models.learning.recipe import RUN_STEPS, TRAINING_SEEDS, Stage
+from edge_decide_models.learning.recipe import RUN_STEPS, Stage
 from edge_decide_models.learning.simulator import Episode, Simulator
 
 
@@ -129,5 +129,5 @@ class Crowd:
         return (probabilities / torch.tensor(luck)).argmax(dim=1, keepdim=True)
 
     def _begin(self, simulator: Simulator) -> View:
-        simulator.reset(int(self._rng.integers(TRAINING_SEEDS.start, TRAINING_SEEDS.stop)))
+        simulator.begin(self._rng)
         return self._policy.view(simulator.row)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -15,6 +16,7 @@ from edge_decide.menu import complete
 from edge_decide.request import parse_question, parse_situation
 from edge_decide_models.data import Row
 from edge_decide_models.learning.environment import Environment, Step
+from edge_decide_models.learning.recipe import TRAINING_SEEDS
 
 Episode = dict[str, float]
 """Its `return`, which is the sum of its rewards, and the environment's own scores."""
@@ -55,6 +57,10 @@ class Simulator:
         if step.is_last:
             raise _bad(f"{self._place} is already the last. Begin an episode with a choice")
         self.row = self._row(step)
+
+    def begin(self, rng: np.random.Generator) -> None:
+        """An episode to learn from."""
+        self.reset(int(rng.integers(TRAINING_SEEDS.start, TRAINING_SEEDS.stop)))
 
     def step(self, option: str) -> Outcome:
         self.steps += 1

@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from edge_decide import pictures
 from edge_decide.errors import DataError, quoted
-from edge_decide_models.learning.recipe import TRAINING_SEEDS
 from edge_decide_models.learning.simulator import Episode, Simulator
 from edge_decide_models.records import blaming
 from edge_decide_models.seeing.pupil import Pupil
@@ -28,7 +27,7 @@ class Watchers:
         """`length` is how many steps of each are kept."""
         self._simulators, self._pupil, self._rng = simulators, pupil, rng
         for simulator in simulators:
-            self._begin(simulator)
+            simulator.begin(self._rng)
         self._state = pupil.blank(len(simulators))
         self._kinds = sorted(simulators[0].masks)
         self._type = step_type(pupil.reader.size, (len(self._kinds), *pupil.mask_shape))
@@ -51,7 +50,7 @@ class Watchers:
                 if outcome.episode:
                     step["timed_out"] = outcome.row is not None
                     episodes.append(outcome.episode)
-                    self._begin(simulator)
+                    simulator.begin(self._rng)
             self.replay.add(now)
         return episodes
 
@@ -90,6 +89,3 @@ class Watchers:
         cause = f"the masks of {simulator.row.place}, {quoted(sorted(masks))}, cannot be used"
         advice = "Give every step the same names, each with a [height, width] array of one size"
         raise DataError("bad_environment", f"{cause}. {advice}, from 0 to 1")
-
-    def _begin(self, simulator: Simulator) -> None:
-        simulator.reset(int(self._rng.integers(TRAINING_SEEDS.start, TRAINING_SEEDS.stop)))
