@@ -34,8 +34,13 @@ def played(game, seed, player):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_seed_alone_decides_an_episode(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+    def teacher(step, _):
+        assert game.advice() in step.options
+        return game.advice()
+
     with closing(Game(replace(SCENARIOS[name], limit=250))) as game:
-        first, other, again = (played(game, seed, lambda *_: game.advice()) for seed in (7, 8, 7))
+        first, other, again = (played(game, seed, teacher) for seed in (7, 8, 7))
     assert first == again != other
     assert [*tmp_path.iterdir()] == []
 

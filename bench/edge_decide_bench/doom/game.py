@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from edge_decide_bench.doom.engine import Engine, Gauges
+from edge_decide_bench.doom.moves import WAIT
 from edge_decide_bench.doom.scenarios import CORRIDOR_LENGTH, Scenario
 from edge_decide_bench.doom.scoring import Events
 from edge_decide_models.learning.environment import Step
@@ -15,7 +16,9 @@ class Game:
         self.scenario = scenario
         self.engine = Engine(scenario, shown=shown, window=window)
         self._moves = {move.id: move for move in scenario.moves}
-        self._without_firing = [move.id for move in scenario.moves if not move.fire]
+        # Where there is no waiting, firing is the only way to stand still, so it stays open.
+        can_wait = WAIT in scenario.moves
+        self._while_busy = [move.id for move in scenario.moves if not (move.fire and can_wait)]
 
     def reset(self, seed: int) -> Step:
         self.engine.begin(seed)
@@ -70,7 +73,7 @@ class Game:
         )
 
     def _in_facts(self) -> Step:
-        options = [*self._moves] if self.sight.can_fire else self._without_firing
+        options = [*self._moves] if self.sight.can_fire else self._while_busy
         return Step("; ".join(self.scenario.facts(self.sight)), options)
 
     def _in_pixels(self) -> Step:
