@@ -88,3 +88,15 @@ assert not {"torch", "transformers", "onnx", "ssl", "serial"} & set(sys.modules)
 def test_ctrl_c_while_the_libraries_load_is_quiet(tmp_path):
     (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")
     assert run("decide", "a", "-o", "b", env={"PYTHONPATH": tmp_path}).returncode == 130
+
+
+def test_a_flag_is_never_taken_for_a_value_nor_a_sentence_for_a_flag():
+    for words in (["decide", BELT, "-o", "--json"], ["service", "install", "--tcp", "--dry-run"]):
+        result = run(*words)
+        assert (result.returncode, "needs a value" in result.stderr) == (2, True)
+    decision = run_json("decide", "-ve pressure in the tank", "-o=vent", "--option=--json")
+    assert [*decision["probabilities"]] == ["vent", "--json"]
+    assert (
+        "/run/edge-decide" in run("service", "install", "--socket", "--journal", "--dry-run").stdout
+    )
+    assert "did you mean 'decide'" in run("decde").stderr

@@ -51,7 +51,7 @@ link_options = shared.options(
         is_flag=False,
         flag_value=str(places.SOCKET),
         metavar="[PATH]",
-        help=f"A Unix socket that carries JSON Lines. By default {places.SOCKET}.",
+        help=f"A Unix socket that carries JSON Lines. With no PATH, {places.SOCKET}.",
     ),
     click.option("--http", metavar="[HOST:]PORT", help="On loopback, unless it has a token."),
     click.option("--token-file", metavar="FILE", help="Holds the token that HTTP asks for."),
@@ -60,7 +60,7 @@ link_options = shared.options(
         is_flag=False,
         flag_value=str(places.JOURNAL),
         metavar="[DIR]",
-        help=f"Keep requests, decisions and reported answers. By default in {places.JOURNAL}.",
+        help=f"Keep requests, decisions and reported answers. With no DIR, in {places.JOURNAL}.",
     ),
     line_options,
 )

@@ -67,7 +67,7 @@ def pack(out: Path | None, as_json: bool, **named: Any) -> None:
 @click.argument("source", metavar="MODEL")
 @_place
 def install(source: str, **place: Any) -> None:
-    """Check a model, put it in place, and switch the running service to it."""
+    """Check MODEL, a bundle or a pack, put it in place, and switch the running service to it."""
     group = switching.reading_group()
     _switch(
         partial(installer.install, source, group=group, force=place["force"]), "installed", **place

@@ -4,8 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from edge_decide.access import EVERYONE, readers_of
 from edge_decide.bundles import installer
@@ -66,7 +69,7 @@ def uninstall(root: Root, *, dry_run: bool) -> None:
     _check_ours(root)
     ours = [plan.ENABLED, plan.UNIT, plan.ACCOUNT, plan.FOLDERS]
     config = root / places.CONFIG
-    if config.is_file() and config.read_bytes() == config_text(Config()).encode():
+    if config.is_file() and _says_the_same(config.read_bytes(), config_text(Config())):
         ours.append(places.CONFIG)
     found = [root / path for path in ours if os.path.lexists(root / path)]
     is_running = root.is_live and _BOOTED.is_dir() and not dry_run
@@ -90,8 +93,8 @@ def _config_from(asked: Config, root: Root) -> tuple[Config, str | None]:
     path = root / places.CONFIG
     text = config_text(asked)
     data = path.read_bytes() if path.exists() else None
-    if data is not None and asked != Config() and data != text.encode():
-        if data != config_text(Config()).encode():
+    if data is not None and asked != Config() and not _says_the_same(data, text):
+        if not _says_the_same(data, config_text(Config())):
             advice = "Edit it, and run this again with no links"
             raise LinkError("bad_config", f"{path} has your settings, and is kept. {advice}")
         data = None
@@ -99,6 +102,13 @@ def _config_from(asked: Config, root: Root) -> tuple[Config, str | None]:
         config = parse_config(text.encode() if data is None else data, places.CONFIG.parent)
     config.socket = config.socket or str(places.SOCKET)
     return config, text if data is None else None
+
+
+def _says_the_same(data: bytes, text: str) -> bool:
+    """Each release words the comments in its own way."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return bool(msgspec.toml.decode(data) == msgspec.toml.decode(text))
+    return False
 
 
 def _check_ours(root: Root) -> None:
