@@ -79,7 +79,7 @@ def _outcome_of(answer):
         best=answer.best,
         percent=round(100 * answer.probability),
         reason=answer.reason,
-        detail="".join(answer.bad_facts[:1]),
+        detail="".join((answer.bad_facts or answer.blamed)[:1]),
         untrained=answer.untrained,
         unused_facts=bool(answer.unused_facts),
         score=answer.score,

@@ -50,7 +50,8 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
         assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
         assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
         train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
-        assert "[train]" in call(*train, "--head", "facts", check=False).stderr
+        assert "[train]" in call(*train, "--head", "table", check=False).stderr
+        assert "[learn]" in call(*train, "--head", "facts", check=False).stderr
         assert "wrote model" in call(*train).stdout
         assert "[plot]" in call(command, "eval", "rows", "--plot", "a.png", check=False).stderr
         call(venv / "bin/pip", "uninstall", "--yes", "edge-decide")

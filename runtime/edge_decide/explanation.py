@@ -22,6 +22,7 @@ def explained(model: Model, streams: Streams, request: Request) -> Decision:
     """The decision, with the parts of its situation from most for `best` to most against it."""
     decision = streams.decide(model, request)
     state = streams.before_last(request.stream)
+    request = model.as_read(request)
     evidence = model.evidence(request, state)
     whole = _log_odds(model, evidence, decision.best)
     influences = []

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -46,6 +47,13 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if (self.source is None) != (self.answer is UNSET) or not (self.source or self.decision):
             raise ValueError("it is neither a decision nor an answer")
+
+    @property
+    def seconds(self) -> float | None:
+        """None where someone has edited its time into something else."""
+        with suppress(ValueError):
+            return datetime.fromisoformat(self.time).timestamp()
+        return None
 
 
 class _Versioned(Struct):
@@ -157,8 +165,8 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
     if not found:
         raise DataError(
             "bad_data",
-            f"{path} is a folder with no journal in it. Name a file of rows, a folder with a "
-            "folder of pictures for each label, or the folder in "
+            f"{path} is a folder with no journal in it. Name a file of rows, a folder of them, a "
+            "folder with a folder of pictures for each label, or the folder in "
             "which a service has written files such as answers-00000001-5f3a9c20.jsonl",
         )
     paths = {each.path for each in found}

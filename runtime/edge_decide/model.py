@@ -4,7 +4,7 @@ import copy
 import math
 from typing import Generic, NewType, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from edge_decide.abstention.evidence import Evidence
 from edge_decide.abstention.negations import is_negated_anew
@@ -67,20 +67,39 @@ class Model:
         features = reader.situation(situation, bool(frames)) if reader else read_whole(situation)
         if self._pictures:
             self._pictures.look(frames, situation, features)
+        if history := self.manifest.history:
+            features.time = history.time_of(request)
         return Job(request, features, self.scorer.tokenize(features, request.question))
 
     def encode(self, job: Job[Tokenized]) -> Job[Encoded]:
         return Job(job.request, job.features, self.scorer.encode(job.stage))
 
     def advance(self, job: Job[Encoded], state: State) -> tuple[Decision, State]:
+        return self.conclude(job, self.weigh(job, state), state)
+
+    def conclude(
+        self, job: Job[Encoded], evidence: Evidence, state: State
+    ) -> tuple[Decision, State]:
         """A bad reading leaves no mark on the state, and a lost state stays lost until a reset."""
-        evidence = self.weigh(job, state)
         decision = make_decision(job.request, evidence, self.manifest.calibration, self.id)
         if evidence.lacks_memory or self.scorer.blank is None:
             return decision, None
         if not (decision.bad_facts or evidence.scores.state is None):
             return decision, evidence.scores.state
         return decision, self.scorer.blank if job.request.reset else state
+
+    def as_read(self, request: Request) -> Request:
+        """With each burst of samples replaced by the measures that the model reads of it."""
+        reader = self._reader
+        return (
+            structs.replace(request, situation=reader.summarized(request.situation))
+            if reader
+            else request
+        )
+
+    def _may_begin(self, request: Request) -> bool:
+        """A history is only a help, so it can begin anywhere. A policy's memory cannot."""
+        return request.reset or bool(self.manifest.history and request.stream is not None)
 
     def evidence(self, request: Request, state: State = None) -> Evidence:
         return self.weigh(self.encode(self.tokenize(request)), state)
@@ -95,7 +114,7 @@ class Model:
             menu,
             scores,
             self._repeats.find(features, menu.sorted) if self._repeats else None,
-            scores.state is not None and state is None and not job.request.reset,
+            scores.state is not None and state is None and not self._may_begin(job.request),
             heard is not None and is_negated_anew(heard, features, menu.sorted, scores),
         )
 

@@ -1,11 +1,12 @@
 """The states that a model with memory keeps, one for each named stream."""
 
 import threading
+import time
 from collections import OrderedDict
 from hashlib import blake2b
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from edge_decide import limits
 from edge_decide.model import Model
@@ -37,8 +38,10 @@ class Streams:
                 with self._lock:
                     self._follow(model)
             return model.step(request, None)[0]
+        this = None if request.id is None else _hash(structs.replace(request, time=None))
+        if request.time is None and model.manifest.history:
+            request = structs.replace(request, time=time.monotonic())
         job, name = model.encode(model.tokenize(request)), _hash(request.stream)
-        this = None if request.id is None else _hash(request)
         with self._lock:
             self._follow(model)
             before = None

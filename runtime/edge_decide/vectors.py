@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-State = Floats | None
+Numbers = NDArray[np.float64]
+Indexes = NDArray[np.intp]
+State = NDArray[np.floating[Any]] | None
 """What a head with memory holds of a stream. None is nothing."""
 
 
@@ -26,3 +29,10 @@ def cosines(directions: Floats, other: Floats) -> Floats:
     # Row by row it stays on this thread, where one product would wake BLAS's spinning workers.
     products: Floats = (directions[:, None, :] @ other)[:, 0]
     return products
+
+
+def log_shares(logits: Numbers) -> Numbers:
+    """The log-softmax, along the last axis."""
+    below = logits - logits.max(axis=-1, keepdims=True)
+    shares: Numbers = below - np.log(np.exp(below).sum(axis=-1, keepdims=True))
+    return shares

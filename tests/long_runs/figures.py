@@ -20,7 +20,7 @@ import numpy as np
 import tasks
 from edge_decide import Decider
 from edge_decide.cli.main import main
-from edge_decide.heads.facts import scorer
+from edge_decide.encoders.words import Word, Words
 from support import COMMAND, run_json, write_lines
 
 SHOWN = ("accuracy", "coverage", "accuracy_when_answering", "calibration_error")
@@ -155,9 +155,9 @@ def words_count():
 
     def random_word(_, text, tokens):
         vector = np.random.default_rng(zlib.crc32(text.encode())).standard_normal(384, np.float32)
-        return scorer.Word(vector / np.linalg.norm(vector), len(tokens), True)
+        return Word(vector / np.linalg.norm(vector), len(tokens), True)
 
-    with patch.object(scorer.Words, "_encode", random_word):
+    with patch.object(Words, "_encode", random_word):
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             assert main(["train", str(WORK / "train"), "--out", str(WORK)]) == 0
         decide = Decider.load(WORK).decide

@@ -12,7 +12,7 @@ from edge_decide.request.request import Situation, parse_question
 from edge_decide_models.data.rows import Row
 from edge_decide_models.evaluation.metrics import Confusion, Outcome, Part, interval, report
 from edge_decide_models.training.calibration import NEVER, HeldOutRow, calibrate, fit_temperature
-from edge_decide_models.training.precedents import History
+from edge_decide_models.training.precedents import Recurrences
 
 MENU = complete(parse_question({"options": ["a", "b"]}), None)
 
@@ -64,13 +64,13 @@ def test_the_least_fit_lies_between_right_and_wrong_options_and_never_above_even
 
 
 def test_a_precedent_is_as_sure_as_repeats_have_been():
-    steady = History([1, 2] * 50 + [3, 4, 4, 4], [7, 8] * 50 + [9, 5, 5, 6])
+    steady = Recurrences([1, 2] * 50 + [3, 4, 4, 4], [7, 8] * 50 + [9, 5, 5, 6])
     precedents = steady.in_the_end()
     assert (precedents[1].answer, precedents[1].unanimous) == (7, True)
     assert precedents[1].probability > 0.99 > precedents[3].probability > 0.95
     assert precedents[4] == Precedent(5, 0.625, unanimous=False)
     assert [each and each.answer for each in steady.as_it_went()[:4]] == [None, None, 7, 8]
-    fickle = History([*range(50), *range(50), 99], [1] * 50 + [2] * 50 + [1])
+    fickle = Recurrences([*range(50), *range(50), 99], [1] * 50 + [2] * 50 + [1])
     assert not fickle.in_the_end()[99].unanimous
 
 

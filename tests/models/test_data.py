@@ -6,8 +6,8 @@ import pytest
 from edge_decide import DataError
 from edge_decide.request.menu import complete
 from edge_decide.request.request import parse_question
+from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
-from edge_decide_models.data.rows import read_rows
 from support import write_lines
 
 ROWS = [{"situation": f"event {n}", "label": ["oil_low", "belt"][n % 2]} for n in range(6)]
@@ -23,6 +23,7 @@ SAVED = {
     "windows.jsonl": b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n"),
     "gaps.jsonl": b"\n" + CLEAN.replace(b"\n", b"\n \n").rstrip(),
     "case.jsonl": CLEAN.replace(b'"belt"', b'" Belt "', 1).replace(b"oil_low", b"OIL LOW", 1),
+    "wide.jsonl": CLEAN.decode().encode("utf-16"),
     "packed.jsonl.GZ": gzip.compress(CLEAN),
 }
 
@@ -72,15 +73,13 @@ def test_a_blank_label_is_skipped_and_counted_and_only_null_means_abstain(tmp_pa
 
 
 BAD = {
-    "cut.jsonl": (CLEAN + b'\n{"situation', "line 8"),
+    "cut.jsonl": (b'{"situation\n' + CLEAN, "line 1"),
     "unlabelled.jsonl": (b'{"situation": "a", "lable": "b"}', "line 1: a row must be"),
     "blank.jsonl": (b'{"situation": "a", "label": " "}', "has no rows with a label"),
     "nan.jsonl": (b'{"situation": "a", "label": NaN}', "line 1: the label must be a string"),
-    "wide.jsonl": (CLEAN.decode().encode("utf-16"), "UTF-8"),
     "empty.jsonl": (b"\n", "has no rows"),
     "cut.gz": (gzip.compress(CLEAN)[:-12], "cannot read"),
     "cut.csv.gz": (gzip.compress(SHEET.encode())[:-12], "cannot read"),
-    "latin.csv": (SHEET.encode("latin-1"), "--encoding cp1252"),
     "unnamed.csv": (SHEET.encode(), "no column 'label'.*'Action'"),
 }
 

@@ -17,8 +17,9 @@ from edge_decide.inputs.features import CODE_SCALE, Form
 from edge_decide.request.menu import Menu, complete
 from edge_decide.request.request import parse_request, parse_situation
 from edge_decide.streams import Streams
-from edge_decide_models.data.columns import ColumnChoices, situation_columns
+from edge_decide_models.data.columns import ColumnChoices
 from edge_decide_models.data.fields import situation_fields
+from edge_decide_models.data.log import Log
 from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.facts import checks
 from edge_decide_models.heads.facts.knots import fit_scales
@@ -27,6 +28,7 @@ from operating import command
 from support import run, run_json, train, write_lines
 from tasks import ALARMS, alarm_codes, middle_number, notes_and_readings, status_lines, wide_table
 
+FACTS = ("--head", "facts")
 CODE = next(code for code, action in ALARMS.items() if action == "reset")
 USUAL = {"signal": CODE, "motor temp": 41.234}
 
@@ -41,7 +43,7 @@ def folder(tmp_path_factory):
         for n, row in enumerate(alarm_codes(3000, 0))
     ]
     (folder / "log.csv").write_text("\n".join(["Row;Time;Signal;Motor_Temp;Action", *lines]))
-    result = run_json("train", folder / "log.csv", "--label", "action", "--out", folder)
+    result = run_json("train", folder / "log.csv", "--label", "action", *FACTS, "--out", folder)
     assert (result["head"], result["split"]) == ("facts", "the latest rows, split by time")
     return folder
 
@@ -153,7 +155,7 @@ def test_a_yes_no_question_on_numbers_in_a_text(tmp_path):
                 "label": None if load > 800 else load > limit,
             }
 
-    train(tmp_path, rows(2600, 0), "--epochs", 12)
+    train(tmp_path, rows(2600, 0), *FACTS, "--epochs", 12)
     assert accuracy(tmp_path, rows(300, 1)) >= 0.96
     decide = Decider.load(tmp_path).decide
     assert decide("crane lifts 880 kg; its limit is 300 kg").choice is None
@@ -184,7 +186,7 @@ def test_options_with_facts_of_their_own(tmp_path):
 
 
 def test_a_status_line_needs_no_encoder_pass_for_a_known_code(tmp_path, monkeypatch):
-    train(tmp_path, status_lines(3000, 0), "--epochs", 6)
+    train(tmp_path, status_lines(3000, 0), *FACTS, "--epochs", 6)
     assert accuracy(tmp_path, status_lines(200, 1)) >= 0.99
     decider = Decider.load(tmp_path)
     decider.decide("zone z1 | door shut | load 3.25")
@@ -199,7 +201,8 @@ def test_a_code_that_an_option_names_stays_in_the_wording():
         rows = [
             Row("", parse_situation(r["situation"]), offered, None) for r in status_lines(99, 0)
         ]
-        fields = situation_fields(situation_columns(rows), rows, ColumnChoices(), lifted=True)
+        log = Log.of(rows)
+        fields = situation_fields(log.columns, log, ColumnChoices(), lifted=True)
         assert fields[""].lifts_codes == is_lifted
 
 
@@ -243,7 +246,7 @@ def test_the_shipped_graph_is_the_torch_module():
 
 
 def test_a_wide_table_is_learned(tmp_path):
-    report = train(tmp_path, wide_table(2600, 30, 0), "--epochs", 10)
+    report = train(tmp_path, wide_table(2600, 30, 0), *FACTS, "--epochs", 10)
     assert min(report["validation"]["accuracy"], accuracy(tmp_path, wide_table(500, 30, 1))) >= 0.97
 
 
@@ -260,7 +263,7 @@ def test_a_fit_that_fails_is_neither_reported_nor_written(
 
     monkeypatch.setattr(checks, "fit", sometimes_deaf)
     data = write_lines(tmp_path / "rows", wide_table(2600, 5, 0))
-    result = command("train", data, "--out", tmp_path / "model", "--json")
+    result = command("train", data, *FACTS, "--out", tmp_path / "model", "--json")
     assert "fitting again" in result.stderr
     assert (tmp_path / "model").exists() == is_written
     if is_written:

@@ -7,6 +7,7 @@ from edge_decide import DataError
 from edge_decide.request.menu import complete
 from edge_decide.request.request import parse_question, parse_situation
 from edge_decide_models.data.columns import ColumnChoices
+from edge_decide_models.data.log import Log
 from edge_decide_models.data.rows import Row
 from edge_decide_models.data.splits import split
 from edge_decide_models.data.survey import survey
@@ -20,7 +21,9 @@ def surveyed(make, rows=400, **wishes):
     rng = random.Random(0)
     made = [make(n, rng) for n in range(rows)]
     log = [Row(f"line {n}", parse_situation(s), MENU, label) for n, (s, label) in enumerate(made)]
-    return survey(log, None, ColumnChoices(**{k: frozenset(v) for k, v in wishes.items()}), print)
+    return survey(
+        Log.of(log), None, ColumnChoices(**{k: frozenset(v) for k, v in wishes.items()}), print
+    )
 
 
 def beside_a_reading(name, value):
@@ -69,7 +72,7 @@ COLUMNS = [
 def test_how_a_column_is_read(name, value, how):
     found = surveyed(beside_a_reading(name, value))
     assert found.readings[name].startswith(how)
-    assert (found.head, len(found.rows)) == ("facts", 400)
+    assert (found.head, len(found.rows)) == ("table", 400)
 
 
 def test_the_labels_tell_a_code_from_an_amount_under_the_same_name():
@@ -165,7 +168,7 @@ def test_rows_with_a_failed_reading_are_skipped_and_counted_unless_most_are(caps
     assert len(surveyed(beside_a_reading("m", lambda n, _: 1.5 if n % 8 else math.nan)).rows) == 350
     assert "skipped 50 rows with a null, NaN or infinite reading" in capsys.readouterr().out
     mostly = beside_a_reading("m", lambda n, _: None if n % 8 else 1.5)
-    with pytest.raises(DataError, match="'m' is null, NaN or infinite in 350"):
+    with pytest.raises(DataError, match="'m' has a null, NaN or infinite reading in 350"):
         surveyed(mostly)
     assert len(surveyed(mostly, ignore=["m"]).rows) == 400
 
@@ -196,7 +199,7 @@ def test_a_state_may_be_called_err():
 def test_numbered_labels_make_no_column():
     menu = complete(parse_question({"options": ["0.0", "1.0"]}), None)
     rows = [Row("", parse_situation({"m": n % 7 / 3}), menu, f"{n % 2}.0") for n in range(40)]
-    assert list(survey(rows, None, ColumnChoices(), print).readings) == ["m"]
+    assert list(survey(Log.of(rows), None, ColumnChoices(), print).readings) == ["m"]
 
 
 def folds_of(found, seed=0):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from edge_decide import limits
 from edge_decide.errors import DataError
-from edge_decide_models.data.csv import read_table
+from edge_decide_models.data.files.table import read_table
 from edge_decide_models.data.times import as_times
 
 PLAIN = [("ok", {"temp": 21.5, "rpm": 900.0}), ("hot", {"temp": 80.25, "rpm": 1450.0})]
@@ -19,12 +19,12 @@ def read(text, label="state", **options):
 
 
 def labelled(table):
-    return [(record.label, record.values) for record in table.records if record.label]
+    return [(label, table.values_at(at)) for at, label in enumerate(table.labels) if label]
 
 
 def column(cells, **options):
     text = "x;state\n" + "".join(f"{cell};ok\n" for cell in cells)
-    return [record.values.get("x", "blank") for record in read(text, **options).records]
+    return [values.get("x", "blank") for _, values in labelled(read(text, **options))]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def column(cells, **options):
 )
 def test_layouts_read_alike_and_say_what_was_done(text, note):
     table = read(text)
-    assert (table.columns, labelled(table)) == (["temp", "rpm"], PLAIN)
+    assert ([*table.columns], labelled(table)) == (["temp", "rpm"], PLAIN)
     assert any(note in line for line in table.notes) if note else not table.notes
 
 
@@ -67,7 +67,7 @@ def test_row_names_become_column_1(text):
 
 def test_records_know_their_first_physical_line():
     table = read('Title\n"the\ntext",Fault Code\n"a,\nb",x\n\n#3 pump,y\nc,\n', "fault_code")
-    assert [(record.line, record.label, record.values) for record in table.records] == [
+    assert [*zip(table.lines, table.labels, map(table.values_at, range(3)), strict=True)] == [
         (4, "x", {"the\ntext": "a,\nb"}),
         (7, "y", {"the\ntext": "#3 pump"}),
         (8, "", {"the\ntext": "c"}),
@@ -76,13 +76,16 @@ def test_records_know_their_first_physical_line():
 
 def test_the_label_column_may_hold_its_own_name():
     table = read("Log\n24V rail,fault\n1,fault\n2,ok\n3,fault\n", "fault")
-    assert [record.label for record in table.records] == ["fault", "ok", "fault"]
+    assert table.labels == ["fault", "ok", "fault"]
     with pytest.raises(DataError, match="no column 'fault'"):
         read("temp,state,note\n1,ok,x\n2,fault,\n3,ok,y\n", "fault")
 
 
-def test_a_label_that_looks_cut_off_is_noted():
-    assert "'ho', which looks cut off" in read("x,state\n1,hot\n2,ho").notes[0]
+@pytest.mark.parametrize("end", ["2,3,ho", "2,3", "\0\0"])
+def test_what_a_power_loss_cut_is_skipped_and_counted(end):
+    table = read(f"x,y,state\n1,2,hot\n{end}")
+    assert labelled(table) == [("hot", {"x": 1.0, "y": 2.0})]
+    assert "1 line, starting at line 3" in table.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +93,7 @@ def test_a_label_that_looks_cut_off_is_noted():
     [
         (["1", "NaN", "#N/A", "#DIV/0!", "-", "ERR", "-inf", "1e999"], [1.0] + [None] * 7),
         (["\u22121,5", "", "1\u00a0234,5", "1.000", "2e3"], [-1.5, "blank", 1234.5, 1000.0, 2e3]),
+        (["1.5 V", "300 mV", "2 kV"], [1.5, 0.3, 2000.0]),
         (["45%", "7.5 %"], [45.0, 7.5]),
         (["007.5", "012"], [7.5, 12.0]),
         (["nan", "NULL"], [None, None]),
@@ -124,20 +128,17 @@ def test_unwanted_columns_stay_raw():
         ("Log\nx;Stat\n1;ok\n", "Line 2 has 'x', 'Stat'.*did you mean 'stat'"),
         ("x;state\n5;ok\n1,234;ok\n", "line 3: '1,234'.*--decimal"),
         ("x;state\n1.234;ok\n", "line 2: '1.234'.*--decimal"),
-        ("x,state\n1,ok\n2,ok\noops,ok\n", "line 4: 'oops'.*--ignore 'x'"),
-        ("x,state\n1.5 V,ok\n2 V,ok\n300 mV,ok\n", "line 4: '300 mV'"),
+        ("x,state\n1.5,ok\n2,ok\n3..1,ok\n", "line 4: '3..1'.*--ignore 'x'"),
+        ("x,state\n1.5 V,ok\n2 V,ok\n300 mA,ok\n", "line 4: '300 mA'"),
         ("x;state\n1,5;ok\n2,5;ok\n3.5;ok\n", "line 4: '3.5'"),
         ("x,x,state\n1,2,ok\n", "line 1: more than one column is named 'x'"),
         ("x,state\n1,ok\n1,5,ok\n", "line 3: the row has 3 cells; the header has 2"),
         ("x,state\n21,5,ok\n22,5,ok\n", "line 2: the row has 3 cells"),
         ("x,state,note\n1,ok,\n2,ok,\n1,5,ok,\n", "line 4: the row has 4 cells"),
         ("x,y,state\n1,2\n1,2,ok\n", "line 2: the row has 2 cells"),
-        ("x,y,state\n1,2,ok\n1,2", "line 3: .*cut off"),
-        ("text,state\nbelt slips,ok\nmotor is h", "line 3: .*cut off"),
         ("x,y,state\na,b,ok\ny,x,state\nb,a,ok\n", "line 3: the columns change"),
         ('x,state\n"a,ok\nb,ok\n', "line 2: a quote is not closed"),
         ('x,state\n"a,ok\n"b",ok\n', "line 2: a quote is not closed"),
-        ("x,state\n1,ok\n\0\0", "line 3: there are NUL bytes"),
         pytest.param(f"x,state\n{'a' * (limits.TEXT_CHARACTERS + 1)},ok", "2: .*limit", id="long"),
         pytest.param(f"x,state\n{'a' * 200_000},ok", "line 2: .*limit", id="longer"),
     ],
@@ -186,7 +187,7 @@ def test_any_text_gives_a_table_or_a_data_error(text):
         table = read(text)
     except DataError:
         return
-    assert all(record.values.keys() <= set(table.columns) for record in table.records)
+    assert all(len(each.numbers) == len(table.lines) for each in table.columns.values())
 
 
 @pytest.mark.parametrize(

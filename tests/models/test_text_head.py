@@ -13,8 +13,8 @@ import pytest
 from edge_decide import Decider
 from edge_decide.heads.text.head import Regression
 from edge_decide_bridge import SerialClient
+from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
-from edge_decide_models.data.rows import read_rows
 from edge_decide_models.heads.text import fit
 from support import COMMAND, cable, run, run_json, service, train, write_lines
 from tasks import FAULT_ROWS, FAULTS, PLACES

@@ -10,7 +10,7 @@ import click
 
 from edge_decide.cli import shared
 from edge_decide.encoders.base import BACKENDS
-from edge_decide.errors import quoted, require, suggestion
+from edge_decide.errors import quoted, suggestion
 from edge_decide_bench.latency import comparison
 from edge_decide_bench.latency.plan import SIZES
 from edge_decide_bench.latency.report import in_words
@@ -19,6 +19,7 @@ from edge_decide_bench.latency.targets.hosts import Link
 from edge_decide_bench.latency.workloads.built_in import BUILT_IN, TELEMETRY
 from edge_decide_bridge.cli.link_options import line_options, line_settings_in
 from edge_decide_bridge.protocol.settings import LineSettings
+from edge_decide_models.api import checked_plot
 from edge_decide_models.cli.data_options import plot_option
 
 _RANGES = {"length": (6, 8192), "facts": (1, 1000), "options": (1, 4096), "threads": (1, 64)}
@@ -95,7 +96,7 @@ def bench(**flags: Any) -> None:
     """Measure the latency of a decision on this device."""
     sweeps, line = _checked_sweeps(flags), LineSettings(**line_settings_in(flags))
     if flags["plot"]:
-        require("matplotlib", "plot", "--plot")
+        checked_plot(flags["plot"])
     old = comparison.read_report(flags["compare"]) if flags["compare"] else None
     own = {name: flags[name] for name in BenchSettings.__dataclass_fields__ if name in flags}
     report = measure(BenchSettings(**own, line=line, note=shared.note), sweeps)
@@ -116,13 +117,13 @@ def _checked_sweeps(flags: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
     for flag, others in _CONFLICTS.items():
         for other in filter(flags.get, others if flags[flag] else ()):
             raise click.UsageError(f"--{flag} does not go with --{other.replace('_', '-')}")
-    sweeps = dict(flags["sweep"] or ())
+    sweeps = dict(flags["sweep"])
     is_own = flags["requests"] or flags["data"]
     has_sizes = sweeps.keys() & set(SIZES)
     workloads = set(flags["workload"] or [TELEMETRY] * ("facts" in sweeps))
     has_setups = sweeps.keys() & {"backend", "threads"}
     rules = {
-        "sweep each thing once, with commas": len(sweeps) < len(flags["sweep"] or ()),
+        "sweep each thing once, with commas": len(sweeps) < len(flags["sweep"]),
         f"a sweep has at most {_MOST_ROWS} rows": math.prod(map(len, sweeps.values())) > _MOST_ROWS,
         "sizes are swept on the built-in workloads": has_sizes and is_own,
         "length is swept on the text workloads": "length" in sweeps and TELEMETRY in workloads,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import Bundle, write_bundle
+from edge_decide.encoders.base import BACKENDS
 from edge_decide.model import Model
 from edge_decide_bench.latency.workloads import built_in
 from edge_decide_bench.latency.workloads.built_in import FRAME, JPEG, TELEMETRY, Workload
@@ -40,7 +41,8 @@ class Setup:
         """For a `serve` of its own, which reads a copy in `folder`."""
         if not folder.exists():
             write_bundle(self.bundle, folder)
-        return [f"--model={folder}", f"--backend={self.backend}", f"--threads={self.threads}"]
+        backend = [f"--backend={self.backend}"] * (self.backend in BACKENDS)
+        return [f"--model={folder}", *backend, f"--threads={self.threads}"]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from typing import Any
 from msgspec import structs
 
 from edge_decide.bundles import loader
-from edge_decide.errors import EdgeDecideError, counted, printable, quoted, require
+from edge_decide.encoders.base import BACKENDS
+from edge_decide.errors import DataError, EdgeDecideError, counted, printable, quoted, require
 from edge_decide_bench.latency import comparison, machine, measurement, peers, tuning
 from edge_decide_bench.latency.measurement import Method
 from edge_decide_bench.latency.plan import SIZES, Planner, Sweep, Trial
@@ -33,7 +34,7 @@ from edge_decide_bench.latency.workloads.built_in import (
 from edge_decide_bridge.protocol.settings import LineSettings
 from edge_decide_bridge.system.findings import System
 from edge_decide_models.data.columns import ColumnChoices
-from edge_decide_models.data.model_rows import rows_for
+from edge_decide_models.data.model_rows import log_for
 from edge_decide_models.data.records import Note, Source
 
 SECONDS = 20
@@ -86,9 +87,12 @@ def _measured(
 ) -> BenchReport:
     line = settings.line
     bundle = loader.find_bundle(settings.model, None if settings.tune else settings.backend)
-    backend = settings.backend or bundle.manifest.own_backend
+    own = bundle.manifest.own_backend
+    backend = settings.backend if settings.backend and own in BACKENDS else own
     usual: dict[str, Sequence[Any]] = {"backend": [backend], "threads": [settings.threads]}
     if settings.tune:
+        if own not in BACKENDS:
+            raise DataError("bad_setting", "this model has no encoder to tune. Leave --tune out")
         usual["backend"], unavailable = tuning.usable_backends(bundle, backend)
         usual["threads"] = tuning.thread_counts(settings.threads)
     # A running service may still hold the texts of the last run.
@@ -149,12 +153,12 @@ def _trials(
     if settings.requests:
         return planner.of(recorded.of_requests(settings.requests, model, settings.note))
     if settings.data:
-        rows = rows_for(
+        rows = log_for(
             model,
-            Source(settings.data, settings.question, settings.label, picture_size=None),
+            [Source(settings.data, settings.question, settings.label, picture_size=None)],
             ColumnChoices(),
             settings.note,
-        )
+        ).rows
         return planner.of(recorded.of_rows(settings.data, rows, model, settings.note))
     manifest = model.manifest
     usual = suited = suiting(manifest)

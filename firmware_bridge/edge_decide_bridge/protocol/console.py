@@ -93,6 +93,8 @@ def _decision(answer: messages.Answer, options: tuple[str, ...]) -> str:
         parts.append(f"score {answer.score}")
     shares = enumerate(answer.probabilities)
     parts += [f"{named(index)}: {share:.1%}" for index, share in shares if share is not None]
+    if answer.blamed:
+        parts.append(f"to blame: {', '.join(answer.blamed)}")
     if answer.bad_facts:
         parts.append(f"bad facts: {', '.join(answer.bad_facts)}")
     if answer.unused_facts:

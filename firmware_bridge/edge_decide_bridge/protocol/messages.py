@@ -22,6 +22,7 @@ REPORTING = ("TELL", "RECORD")
 LONGEST_MS = 9_999_999
 STREAM_NAME = "[A-Za-z0-9_.-]{1,32}"
 
+_MOST_BLAMED = 3
 _UNTRAINED = "untrained"
 _HEX = "[0-9A-Fa-f]{8}"
 _FORMS = {
@@ -112,6 +113,7 @@ class Answer:
     bad_facts: tuple[str, ...] = ()
     unused_facts: int = 0
     ticket: Ticket | None = field(default=None, compare=False)
+    blamed: tuple[str, ...] = ()
 
 
 def parse_header(body: bytes) -> Header:
@@ -184,14 +186,15 @@ def answer_fields(decision: Decision, answers: Sequence[str], with_all: bool) ->
         fields.append("all=" + ",".join(f"{shares[a]:.3f}" if a in shares else "" for a in answers))
     if decision.unused_facts:
         fields.append(f"unused={len(decision.unused_facts)}")
-    return fields + [f"bad={name}" for name in decision.bad_facts]
+    fields += [f"bad={name}" for name in decision.bad_facts]
+    return fields + [f"blame={name}" for name in decision.blamed[:_MOST_BLAMED]]
 
 
 def briefly(fields: list[str]) -> list[str]:
     """A reply without an error's message, or with only the first of its bad facts."""
     if fields[0] == "ERROR":
         return [*fields[:2], ""]
-    bad = [at for at, text in enumerate(fields) if text.startswith("bad=")]
+    bad = [at for at, text in enumerate(fields) if text.startswith(("bad=", "blame="))]
     return fields[: bad[0] + 1] if bad else fields
 
 
@@ -239,6 +242,7 @@ def parse_answer(fields: list[str], ticket: Ticket | None = None) -> Answer:
         tuple(extra.removeprefix("bad=") for extra in more if extra.startswith("bad=")),
         _count(named.get("unused", "0")),
         ticket,
+        tuple(extra.removeprefix("blame=") for extra in more if extra.startswith("blame=")),
     )
 
 

@@ -105,7 +105,7 @@ def _check_for_cache(base: str | None, backends: Sequence[str], named: str | Non
         raise click.UsageError("give --out, the folder for a new model on that encoder")
     if named is not None:
         raise click.UsageError("give --out, the bundle to write. It may be the model's own folder")
-    if downloaded := sorted(stock.ENCODERS.keys() & set(backends or ())):
+    if downloaded := sorted(stock.ENCODERS.keys() & set(backends)):
         raise click.UsageError(f"the stock {downloaded[0]} is downloaded. To build one, give --out")
 
 

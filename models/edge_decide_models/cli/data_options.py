@@ -18,36 +18,13 @@ def _columns_option(flag: str, summary: str) -> shared.Decorator:
     return click.option(flag, multiple=True, callback=names, metavar="COLUMN,...", help=summary)
 
 
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise click.BadParameter(f"{name!r} is not an encoding. Try cp1252") from None
-    return name
-
-
-def _plot_path(text: str) -> Path:
-    path = Path(text)
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise click.BadParameter(f"{text!r} is not a .png, .svg or .pdf file")
-    if not path.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {str(path.parent)!r}. Make it first")
-    return path
-
-
 data_options = shared.options(
-    click.argument("data", type=Path),
+    click.argument("data", type=Path, nargs=-1, required=True),
     click.option("--question", type=Path, help="A JSON file with type, instructions and options."),
     click.option("--label", metavar="COLUMN", help="What was done. By default, label."),
     _columns_option("--use", "Read only these columns."),
     _columns_option("--ignore", "Do not read these columns."),
-    click.option(
-        "--encoding",
-        type=_encoding,
-        default="utf-8-sig",
-        metavar="NAME",
-        help="Of a CSV file. By default UTF-8.",
-    ),
+    click.option("--encoding", metavar="NAME", help="Of a CSV file, if it is none of Excel's own."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="Where a CSV leaves it in doubt."
     ),
@@ -61,5 +38,5 @@ base_options = shared.options(
     _columns_option("--as-quantity", "Read these numbers as amounts."),
 )
 plot_option = click.option(
-    "--plot", type=_plot_path, metavar="FILE", help="Also draw the report: .png, .svg or .pdf."
+    "--plot", type=Path, metavar="FILE", help="Also draw the report: .png, .svg or .pdf."
 )

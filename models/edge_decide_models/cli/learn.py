@@ -12,8 +12,8 @@ from edge_decide.model import load_model
 from edge_decide_models import learning
 from edge_decide_models.cli.data_options import base_options
 from edge_decide_models.cli.recipe_options import recipe_from, recipe_options, report
+from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
-from edge_decide_models.data.rows import read_rows
 from edge_decide_models.learning.makers import from_file, from_gym
 from edge_decide_models.learning.recipe import PixelRecipe, Recipe
 from edge_decide_models.learning.trial import trial

@@ -14,13 +14,7 @@ from edge_decide_models.cli.data_options import base_options, data_options
 from edge_decide_models.data.pictures import USUAL_SIZE
 from edge_decide_models.evaluation.report import in_words
 from edge_decide_models.heads import TRAINERS
-from edge_decide_models.training.pipeline import Settings
-
-
-def _precision(text: str | float) -> float:
-    if not str(text).replace(".", "", 1).isdecimal() or not 0 < float(text) <= 1:
-        raise click.BadParameter(f"{text!r} is not a share above 0 and up to 1, as in 0.95")
-    return float(text)
+from edge_decide_models.training.job import Settings
 
 
 def _size(text: str) -> Size:
@@ -37,12 +31,16 @@ def _size(text: str) -> Size:
 @click.option("--head", type=click.Choice(list(TRAINERS)), help="By default, what suits the data.")
 @click.option(
     "--target-precision",
-    type=_precision,
+    type=float,
     default=Settings.target_precision,
     show_default=True,
     metavar="P",
     help="How often an answer must be right. It abstains to get there.",
 )
+@shared.count_option(
+    "--history", "Let it see a stream's last N rows: their level, spread and trend."
+)
+@click.option("--normal", is_flag=True, help="The rows need no label, and all show normal running.")
 @base_options
 @click.option(
     "--picture-size",
@@ -57,16 +55,16 @@ def _size(text: str) -> Size:
     "--epochs", "Passes over the rows, for a network. By default, by their number."
 )
 def train(as_json: bool, **options: Any) -> None:
-    """Train a model on a CSV file, JSON Lines, a journal or folders of pictures."""
+    """Train a model on any mix of log files, folders and journals."""
     trained = api.train(**options, note=shared.note)
     shared.note_indexes(read_manifest(options["out"]).manifest)
     least, report = trained.min_confidence, trained.validation
     if as_json:
         shared.print_json(trained)
-        for warning in report.warnings:
-            shared.note(f"warning: {warning}")
+        for remark in (*trained.remarks, *(f"warning: {each}" for each in report.warnings)):
+            shared.note(remark)
     else:
-        print(
-            f"wrote {trained.bundle}{'' if least is None else f': it abstains below {least:.2f}'}"
-        )
+        print(f"wrote {trained.bundle}{'' if not least else f': it abstains below {least:.2f}'}")
         print(f"on rows that it was not fitted on ({trained.split}):\n{in_words(report)}")
+        for remark in trained.remarks:
+            print(remark)

@@ -6,14 +6,23 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby, pairwise
 from statistics import fmean
 
+import numpy as np
 from msgspec import structs
 
 from edge_decide.inputs.numbers import CODE, pieces, spelled
 from edge_decide.inputs.schema import ANY_WORD, WHOLE, Field, key_in_text, keyed, place_of
 from edge_decide.request.facts import Fact
+from edge_decide.request.menu import Menu
 from edge_decide.request.spelling import folded
-from edge_decide_models.data.columns import Column, ColumnChoices, columns_of, covers
-from edge_decide_models.data.rows import Row
+from edge_decide.vectors import Indexes
+from edge_decide_models.data.columns import (
+    Column,
+    ColumnChoices,
+    columns_of,
+    covers,
+    is_zero_padded,
+)
+from edge_decide_models.data.log import Log
 
 # "Target bin" and "bin no." are bins. "Parts in bin" and "bins" are amounts.
 _NUMBERED = r"(?!.*\b(to|in|at|from|since|per|of|until)\b)(.*\b)?({})( ?(number|num|no|nr|#))?\.?"
@@ -33,22 +42,22 @@ _MEASURES = re.compile(
     r"%|°|\b(percent|count|level|speed|temp|temperature|pressure|distance|weight|rpm|ppm|lux"
     r"|mm|cm|m|kg|g|c|v|mv|a|ma|w|kw|hz|s|ms|bar|psi|deg)\W*$"
 )
+_JUDGED_ROWS = 20_000
 _FEW_THINGS = 32
 _USES_FOR_A_SCALE = 8
 
 
 def situation_fields(
-    columns: Mapping[str, Column], rows: Sequence[Row], choices: ColumnChoices, *, lifted: bool
+    columns: Mapping[str, Column], log: Log, choices: ColumnChoices, *, lifted: bool
 ) -> dict[str, Field]:
-    """`lifted` is for the `facts` head. The others read a text whole, and any value in words."""
+    """`lifted` is for a head that reads facts. Any other reads all of them as words."""
     # A code that an option names too must stay in the wording, which is what ties the two.
-    may_lift_codes = lifted and not _options_name_codes(rows)
-    labels = [row.label for row in rows]
-    return _FieldFinder(labels, choices, lifted, may_lift_codes=may_lift_codes).fields(columns)
+    may_lift_codes = lifted and not _options_name_codes(log.menus)
+    finder = _FieldFinder(log.outcomes, choices, lifted, may_lift_codes=may_lift_codes)
+    return finder.fields(columns) | dict.fromkeys(sorted(log.bursts), Field("burst"))
 
 
-def _options_name_codes(rows: Sequence[Row]) -> bool:
-    menus = {id(row.menu): row.menu for row in rows}.values()
+def _options_name_codes(menus: Sequence[Menu]) -> bool:
     texts = {menu.instructions for menu in menus}
     for option in (option for menu in menus for option in menu.options):
         texts.update(option.examples, (option.text, option.description))
@@ -57,11 +66,12 @@ def _options_name_codes(rows: Sequence[Row]) -> bool:
     return any(mention.after == CODE for mentions in found for mention in mentions)
 
 
-def option_fields(rows: Sequence[Row], choices: ColumnChoices) -> dict[str, Field]:
+def option_fields(menus: Sequence[Menu], choices: ColumnChoices) -> dict[str, Field]:
     # A menu that never changes is surveyed once. Its numbers tell its options apart, as names do.
-    menus = list({id(row.menu): row.menu for row in rows}.values())
     facts = [(Fact((WHOLE,), o.text), *o.facts) for menu in menus for o in menu.options]
-    survey = _FieldFinder([None] * len(facts), choices, lifted=True, all_names=len(menus) == 1)
+    survey = _FieldFinder(
+        np.zeros(len(facts), np.intp), choices, lifted=True, all_names=len(menus) == 1
+    )
     fields = {WHOLE: Field("text")} | survey.fields(columns_of(map(keyed, facts)))
     # A new identifier in an option's own text is a new option, which has rules of its own.
     own = {key: field for key, field in fields.items() if place_of(key)[0] == WHOLE}
@@ -71,7 +81,7 @@ def option_fields(rows: Sequence[Row], choices: ColumnChoices) -> dict[str, Fiel
 class _FieldFinder:
     def __init__(
         self,
-        labels: Sequence[Hashable],
+        labels: Indexes,
         choices: ColumnChoices,
         lifted: bool,
         all_names: bool = False,
@@ -91,11 +101,11 @@ class _FieldFinder:
                 fields[key] = self._name(column)
             elif column.is_listed and key.rpartition(".")[0] in lists:
                 continue
-            elif key != WHOLE and column.numbers and not self._is_name(key, column):
+            elif key != WHOLE and column.is_numeric and not self._is_name(key, column):
                 fields[key] = self._quantity(column)
             elif not self._lifted:
                 fields[key] = Field("text", self._is_everywhere(column))
-            elif key != WHOLE and (column.numbers or self._is_short_name(key, column)):
+            elif key != WHOLE and (column.is_numeric or self._is_short_name(key, column)):
                 fields[key] = self._name(column)
             else:
                 bars = any("|" in text for text in map(spelled, column.values))
@@ -115,29 +125,31 @@ class _FieldFinder:
                 positions[key.rpartition(".")[0]].append(column)
         lists = {}
         for key, parts in positions.items():
-            whole = _joined(parts)
+            whole = Column.joined(parts)
             varies = not all(map(self._is_everywhere, parts))
             each = key.removesuffix("s")
             is_said = key in self._choices.names or _ALWAYS_NAMES.fullmatch(each)
             if (varies or is_said) and self._is_name(each, whole, key):
-                lists[key] = _joined([whole, columns.get(key, Column())])
+                lists[key] = Column.joined([whole, *filter(None, [columns.get(key)])])
         return lists
 
     def _in_text(self, key: str, texts: Column, bars: bool) -> dict[str, Field]:
-        by_word: defaultdict[str, Column] = defaultdict(Column)
-        for row, text in zip(texts.rows, map(spelled, texts.values), strict=True):
+        found: defaultdict[str, list[tuple[int, float | str, str]]] = defaultdict(list)
+        for row, text in zip(texts.rows.tolist(), map(spelled, texts.values), strict=True):
             for piece, mentions in pieces(text, bars=bars):
                 for mention in mentions:
-                    by_word[mention.after].add(row, mention.value)
-                    if re.fullmatch(r"0\d+", piece[mention.start : mention.end]):
-                        by_word[mention.after].zero_padded = True
-        fields, quantities = {}, []
-        for word, column in by_word.items():
-            if not column.numbers or self._is_name(word, column, key):
+                    found[mention.after].append(
+                        (row, mention.value, piece[mention.start : mention.end])
+                    )
+        fields, quantities = {}, list[float]()
+        for word, each in found.items():
+            rows, values, written = zip(*each, strict=True)
+            column = Column.of(rows, values, zero_padded=any(map(is_zero_padded, written)))
+            if not column.is_numeric or self._is_name(word, column, key):
                 fields[key_in_text(key, word)] = self._name(column)
                 continue
-            quantities += column.numbers
-            if len(column.values) >= _USES_FOR_A_SCALE:
+            quantities += column.numbers.tolist()
+            if len(column) >= _USES_FOR_A_SCALE:
                 fields[key_in_text(key, word)] = self._quantity(column)
         if quantities:
             anywhere = Field("quantity", low=min(quantities), high=max(quantities))
@@ -146,16 +158,21 @@ class _FieldFinder:
 
     def _quantity(self, column: Column) -> Field:
         numbers = column.numbers
-        return Field("quantity", self._is_everywhere(column), min(numbers), max(numbers))
+        return Field(
+            "quantity", self._is_everywhere(column), float(numbers.min()), float(numbers.max())
+        )
 
     def _name(self, column: Column) -> Field:
-        closed = column.novelty < 0.5 and len(column.values) >= _USES_FOR_A_SCALE
+        closed = column.novelty < 0.5 and len(column) >= _USES_FOR_A_SCALE
         counts = Counter(map(spelled, column.values))
         names = sorted(name for name, count in counts.items() if closed or count > 1)
-        return Field("name", self._is_everywhere(column), names=tuple(names), closed=closed)
+        required = self._is_everywhere(column) and len(counts) > 1  # else it is a tag of the log
+        return Field("name", required, names=tuple(names), closed=closed)
 
     def _is_everywhere(self, column: Column) -> bool:
-        return len(set(column.rows)) == len(self._labels)
+        return len(column) >= len(self._labels) and bool(
+            np.bincount(column.rows, minlength=len(self._labels)).all()
+        )
 
     def _is_short_name(self, key: str, column: Column) -> bool:
         """A state such as "open" or a code such as E4, and not a sentence or "0.62 m"."""
@@ -174,8 +191,12 @@ class _FieldFinder:
         for wished, verdict in ((self._choices.names, True), (self._choices.quantities, False)):
             if covers(wished, word) or within in wished:
                 return verdict
-        numbers = column.numbers
-        if self._all_names or not all(number.is_integer() and number >= 0 for number in numbers):
+        numbers = column.numbers if column.is_numeric else column.numbers[:0]
+        if (
+            self._all_names
+            or not (column.texts is not None or column.is_whole)
+            or (numbers < 0).any()
+        ):
             return self._all_names
         if _ALWAYS_NAMES.fullmatch(word):
             return True
@@ -183,18 +204,14 @@ class _FieldFinder:
             return False
         if column.zero_padded:
             return True
-        distinct = len(set(numbers))
+        distinct = len(np.unique(numbers))
         if column.novelty > 0.3:
             return False
-        same, near = _agreement(numbers, [self._labels[row] for row in column.rows])
+        labels = self._labels[column.rows[:_JUDGED_ROWS]].tolist()
+        same, near = _agreement(numbers[:_JUDGED_ROWS].tolist(), labels)
         if same > 0.15 and distinct >= 4:
             return near < 0.3 * same or (distinct <= 8 and bool(_OFTEN_NAMES.fullmatch(word)))
         return distinct <= _FEW_THINGS and bool(_OFTEN_NAMES.fullmatch(word))
-
-
-def _joined(parts: Sequence[Column]) -> Column:
-    rows = [row for part in parts for row in part.rows]
-    return Column(rows, [value for part in parts for value in part.values])
 
 
 def _mostly_numbers(column: Column) -> bool:

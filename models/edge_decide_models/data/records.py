@@ -1,12 +1,16 @@
 """A file's labelled records: JSON Lines, CSV, TSV, a journal, or folders of pictures."""
 
 import io
+import json
+import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from tqdm import tqdm
 
@@ -20,14 +24,17 @@ from edge_decide.request.request import QUESTION_FIELDS, Question, parse_questio
 from edge_decide.request.spelling import folded
 from edge_decide.request.values import checked_fields, parse_label, wrong_type
 from edge_decide_models.data import pictures
-from edge_decide_models.data.csv import read_table
+from edge_decide_models.data.files import workbook
+from edge_decide_models.data.files.lines import text_of
+from edge_decide_models.data.files.table import Table, read_table
 
 Note = Callable[[str], None]
 """Tells the user of something that was passed over or interpreted."""
 Wanted = Callable[[str], bool]
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_TABLE_SUFFIXES = (".csv", ".tsv")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".lvm", ".dat")
+_LOG_SUFFIXES = (*_JSON_SUFFIXES, *_TABLE_SUFFIXES, ".txt", ".log")
 _TEACHERS = {"rule", "operator"}
 
 
@@ -37,12 +44,13 @@ class Source:
     question: Path | None = None
     label: str | None = None
     """The label's column or key."""
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     link: str | None = None
     """In a journal, the only one to read."""
     picture_size: Size | None = pictures.USUAL_SIZE
     """None keeps each picture as it is."""
+    needs_labels: bool = True
 
     @property
     def is_journal(self) -> bool:
@@ -56,8 +64,36 @@ class Source:
 
     @property
     def is_table(self) -> bool:
-        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
-        return suffix in _TABLE_SUFFIXES or bool(self.label and suffix not in _JSON_SUFFIXES)
+        suffix, may_be = _suffix_of(self.path), bool(self.label) or not self.needs_labels
+        return suffix in _TABLE_SUFFIXES or (
+            may_be and suffix not in _JSON_SUFFIXES and not self.is_journal
+        )
+
+    def each_run(self, note: Note) -> list["Source"]:
+        """For a folder of files, one for each. Its journals count as one each."""
+        path = self.path
+        if (
+            not (path.is_dir() and os.access(path, os.R_OK))
+            or journal.segments(path)
+            or pictures.is_album(path)
+        ):
+            return [self]
+        within = sorted(each for each in path.iterdir() if each.name[0] not in ".~")
+        within = [
+            each
+            for each in within
+            if not (self.question and each.resolve() == self.question.resolve())
+        ]
+        logs = [each for each in within if each.is_dir() or _suffix_of(each) in _LOG_SUFFIXES]
+        if not logs:
+            return [self]
+        if others := [each.name for each in within if each not in logs]:
+            note(f"not read in {path}, since they are not named like logs: {quoted(others)}")
+        return [run for each in logs for run in replace(self, path=each).each_run(note)]
+
+
+def _suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @dataclass(frozen=True)
@@ -73,6 +109,8 @@ class Record:
     picture_columns: tuple[str, ...] = ()
     frames: tuple[Frame, ...] = ()
     picture_file: Path | None = None
+    time: float | None = None
+    stream: str | None = None
 
 
 @contextmanager
@@ -84,12 +122,25 @@ def blaming(place: object) -> Iterator[None]:
         raise DataError(error.code, f"{place}: {error}") from None
 
 
-def read_records(source: Source, wanted: Wanted, seen: Wanted, note: Note) -> list[Record]:
+def read_records(source: Source, wanted: Wanted, seen: Wanted, note: Note) -> list[Record] | Table:
     """A table's column that is not wanted is kept as it is, and causes no error.
 
     Pictures are read from a column that may be `seen`.
     """
-    records, folder = list(_records(source, wanted, note)), source.path.parent
+    folder = source.path.parent
+    if source.is_table and not source.path.is_dir():
+        table = _table(source, wanted, note)
+        texts = [{name: x} for name, each in table.columns.items() for x in each.others[:50]]
+        has_lists = any(
+            str(x).startswith("[") and str(x).count(",") > 8
+            for each in texts
+            for x in each.values()
+        )
+        if not (has_lists or pictures.picture_keys(texts, folder)):
+            return table
+        records = [_table_record(source, table, row) for row in range(len(table.lines))]
+    else:
+        records = list(_records(source, note))
     if not (keys := pictures.picture_keys([record.columns for record in records], folder)):
         return records
     records = [replace(record, picture_columns=keys) for record in records]
@@ -113,45 +164,93 @@ def _with_picture(record: Record, key: str, source: Source) -> Record:
     return replace(record, situation=situation, columns={}, frames=frames, picture_file=file)
 
 
-def _records(source: Source, wanted: Wanted, note: Note) -> Iterator[Record]:
+def _records(source: Source, note: Note) -> Iterator[Record]:
     if pictures.is_album(source.path):
-        if source.label or source.link:
-            cause = f"in {source.path}, each folder's name is a label"
-            raise DataError("bad_data", f"{cause}. Leave --label and --link out")
         for path, name in pictures.in_album(source.path, note):
             extras = {"frames": str(path.absolute())}
             yield Record(str(path), None, None if name.lower() == "null" else name, None, extras)
         return
     if journal.is_journal(source.path):
-        if source.label:
-            raise DataError("bad_data", f"{source.path} is a journal. Leave --label out")
         yield from _journal_records(source, note)
         return
-    if source.link:
-        raise DataError("bad_data", f"{source.path} is no journal. Leave --link out")
     with reading(source.path) as file:
-        if not source.is_table:
-            for number, line in jsonlines.numbered_lines(file.readline):
-                with blaming(place := f"{source.path}, line {number}"):
-                    yield _json_record(place, jsonlines.decode(line), source.label)
-            return
-        lines = io.TextIOWrapper(file, source.encoding, newline="")
-        label, name = source.label or "label", str(source.path)
+        for place, fields in _json_rows(file, source.path, note):
+            with blaming(place):
+                yield _json_record(place, fields, source)
+
+
+def _json_rows(file: BufferedIOBase, path: Path, note: Note) -> Iterator[tuple[str, object]]:
+    """JSON Lines, or one array of rows."""
+    start = cast(io.BufferedReader, file).peek(64)
+    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", start):
         try:
-            table = read_table(lines, name, label, decimal=source.decimal, wanted=wanted)
+            rows = json.load(file)
+        except (ValueError, RecursionError) as error:
+            raise DataError("bad_json", f"{path} is not one JSON array: {error}. Mend it") from None
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+        return
+    if json.detect_encoding(start[:4]).startswith(("utf-16", "utf-32")) and start.strip(b"\0"):
+        file = io.BytesIO(text_of(file, None).read().encode())  # as PowerShell saves it
+    cut, count = list[int](), 0
+    for count, (number, line) in enumerate(jsonlines.numbered_lines(file.readline), 1):
+        line = line.rpartition(b"\0")[2].strip()
+        # A power loss leaves a row with no end. A file of nothing else is no JSON Lines.
+        is_cut = (
+            not line.endswith(b"}")
+            and line[:2] in (b'{"', b"{", b"")
+            and len(line) < limits.REQUEST_BYTES
+        )
+        if is_cut and count > 1 and len(cut) <= count // 20:
+            cut.append(number)
+            continue
+        with blaming(place := f"{path}, line {number}"):
+            yield place, jsonlines.decode(line)
+    if cut:
+        note(
+            f"skipped as cut off: {counted(len(cut), 'line')} of {path}, starting at line {cut[0]}"
+        )
+
+
+def _table(source: Source, wanted: Wanted, note: Note) -> Table:
+    label, name = source.label or ("label" if source.needs_labels else None), str(source.path)
+    with reading(source.path) as file:
+        is_workbook = _suffix_of(source.path) in (".xlsx", ".xlsm")
+        text = (
+            workbook.as_text(source.path, label, note)
+            if is_workbook
+            else text_of(file, source.encoding)
+        )
+        try:
+            table = read_table(
+                text, name, label, decimal="." if is_workbook else source.decimal, wanted=wanted
+            )
         except UnicodeError:
             raise DataError(
                 "bad_encoding",
-                f"{name} is not {source.encoding.removesuffix('-sig')} text. Save it as CSV in "
-                "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16",
+                f"{name} is not {source.encoding or 'whole'} text. Save it as CSV in UTF-8, or "
+                "name its encoding, as in --encoding cp1252 or --encoding utf-16",
             ) from None
+    if label is None and "label" in map(folded, table.columns):
+        return _table(replace(source, label="label"), wanted, note)
     for remark in table.notes:
         note(remark)
-    for row in table.records:
-        null = row.label.lower() == "null"
-        yield Record(
-            f"{name}, line {row.line}", row.values, None if null else row.label, None, row.values
-        )
+    return table
+
+
+def table_label(cell: str) -> str | None:
+    return None if cell.lower() == "null" else cell
+
+
+def _table_record(source: Source, table: Table, row: int) -> Record:
+    place, values = (
+        f"{source.path}, line {table.lines[row]}",
+        dict[str, object](table.values_at(row)),
+    )
+    for name, value in values.items():
+        if isinstance(value, str) and re.fullmatch(r"\[[-+\d.eE, ]+\]", value):
+            with blaming(place):
+                values[name] = jsonlines.decode(value.encode())
+    return Record(place, values, table_label(table.labels[row]), None, values)
 
 
 def read_question(path: Path) -> Question:
@@ -162,20 +261,34 @@ def read_question(path: Path) -> Question:
 def _journal_records(source: Source, note: Note) -> Iterator[Record]:
     """A model must not learn from its own output, so only a rule's or an operator's answers."""
     sources, links, earlier = Counter[str](), set(), 0
-    for place, entry in journal.read_entries(source.path, note, ["answers"]):
+    series: list[journal.Series] = ["answers"] if source.needs_labels else ["decisions", "answers"]
+    for place, entry in journal.read_entries(source.path, note, series):
         links.add(entry.link)
         if source.link not in (None, entry.link):
             continue
         if entry.source:
             sources[entry.source] += 1
-        if entry.source in _TEACHERS:
+        # With no need of labels, every request counts once: a told one is among the decisions.
+        if (
+            entry.source in _TEACHERS
+            if source.needs_labels
+            else not (entry.source and entry.decision)
+        ):
             with blaming(place):
-                question = None if source.question else parse_question(entry.request)
+                question = (
+                    None
+                    if source.question or not source.needs_labels
+                    else parse_question(entry.request)
+                )
                 frames = parse_frames(entry.request.get("frames"))
             earlier += len(frames) > 1
             latest = {"frames": list(map(as_base64, frames[-1:]))}
-            yield Record(
+            record = Record(
                 place, entry.request.get("situation"), entry.answer or None, question, latest
+            )
+            record = record if source.needs_labels else replace(record, label="")
+            yield replace(
+                record, time=entry.seconds, stream=f"{entry.link} {entry.request.get('stream')}"
             )
     if earlier:
         note(f"read only the last frame of {counted(earlier, 'answer')} with several")
@@ -186,7 +299,7 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         raise DataError("bad_data", f"no answer came from {quoted(source.link)}; {advice}")
     if not source.link and len(links) > 1:
         note(f"read the answers of {quoted(sorted(links))}. For one machine's, give --link")
-    if not sources.keys() & _TEACHERS:
+    if source.needs_labels and not sources.keys() & _TEACHERS:
         raise DataError(
             "bad_data",
             f"the journal {source.path} has no answer from a rule or an operator. "
@@ -194,9 +307,12 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         )
 
 
-def _json_record(place: str, fields: Any, label: str | None) -> Record:
+def _json_record(place: str, fields: Any, source: Source) -> Record:
     """With --label and no "situation", a row's other keys are its facts."""
+    label = source.label
     wanted = folded(label or "label")
+    if not (label or source.needs_labels) and isinstance(fields, dict):
+        fields, label = {"label": ""} | fields, "label"
     key = isinstance(fields, dict) and next((key for key in fields if folded(key) == wanted), None)
     has_picture = key and any(folded(name) in pictures.KEYS for name in fields)
     if not key or not (label or has_picture or "situation" in fields):
@@ -207,7 +323,10 @@ def _json_record(place: str, fields: Any, label: str | None) -> Record:
     question = None if is_flat and label else columns.pop("question", None)
     asked = None if question is None else _parse_question(question)
     situation = columns if is_flat else fields["situation"]
-    return Record(place, situation, parse_label(fields[key], "the label"), asked, columns)
+    stream = None if is_flat else str(columns.get("stream"))
+    return Record(
+        place, situation, parse_label(fields[key], "the label"), asked, columns, stream=stream
+    )
 
 
 def _parse_question(value: object) -> Question:

@@ -1,9 +1,11 @@
 """Looking a log over before training: what to read and how, in what order, and with which head."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 from msgspec import structs
 
 from edge_decide.errors import DataError, counted, printable, quoted
@@ -23,20 +25,27 @@ from edge_decide.inputs.schema import (
     shown,
 )
 from edge_decide.limits import FACTS_HEAD_OPTIONS
-from edge_decide_models.data import columns, fields
+from edge_decide.request.spelling import folded
+from edge_decide.vectors import Indexes
+from edge_decide_models.data import bookkeeping, columns, failures, fields
+from edge_decide_models.data.bookkeeping import Clock
 from edge_decide_models.data.columns import Column, ColumnChoices
+from edge_decide_models.data.log import Log
 from edge_decide_models.data.records import Note
-from edge_decide_models.data.rows import Row, without
+from edge_decide_models.data.rows import Row, trained_question
+
+_JUDGED_ROWS = 20_000
+_MANY_OPTIONS = 12
 
 
 @dataclass(frozen=True)
 class Survey:
-    rows: list[Row]
-    """Those that can be learned from, oldest first where they have timestamps."""
+    log: Log
+    """The rows that can be learned from, with each run's oldest first."""
     head: str
     schema: Schema | None
     columns: dict[str, Column]
-    has_timestamps: bool
+    clock: Clock | None
     readings: dict[str, str]
     """How each column is read, in words."""
     warnings: list[str]
@@ -46,18 +55,29 @@ class Survey:
     def abilities(self) -> Head:
         return head_named(self.head)
 
-    @property
-    def has_pictures(self) -> bool:
-        return any(row.frames for row in self.rows)
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(self.log.rows)
+
+    @cached_property
+    def is_in_time_order(self) -> bool:
+        """By its clock, or because each reading is much like the one before it."""
+        likeness = [
+            1 - np.square(np.diff(numbers)).mean() / (2 * numbers.var())
+            for numbers in (column.numbers for column in self.columns.values() if column.is_numeric)
+            if len(numbers) >= 20 and numbers.min() < numbers.max()
+        ]
+        return bool(self.clock or (likeness and np.median(likeness) > 0.4))
 
     def reader_of(self, some: Sequence[int]) -> FeatureReader | None:
         """One that knows only the names and ranges in some rows, as if the others were to come."""
         if self.schema is None:
             return None
-        rows = [self.rows[at] for at in some]
-        found = {k: c for k, c in columns.situation_columns(rows).items() if k in self.columns}
+        part = replace(self.log, columns=dict(self.columns))
+        part.keep(np.array(some, np.intp))
+        found = {key: column for key, column in part.columns.items() if len(column)}
         known = fields.situation_fields(
-            found, rows, self.choices, lifted=self.abilities.reads_facts
+            found, part, self.choices, lifted=self.abilities.reads_facts
         )
         narrowed = dict(self.schema.situation)
         for key, field in self.schema.situation.items():
@@ -67,56 +87,58 @@ class Survey:
         return FeatureReader(Schema(narrowed), (), as_text=False)
 
 
-def survey(rows: list[Row], head: str | None, choices: ColumnChoices, note: Note) -> Survey:
-    found = columns.situation_columns(rows)
-    reasons = columns.left_out(found, rows, choices)
-    if times := columns.times_of(found, reasons, len(rows)):
-        rows = [rows[at] for at in sorted(range(len(rows)), key=times.__getitem__)]
-    rows = _without_failed_readings(rows, reasons, note)
-    rows = _without_failure_words(rows, reasons, choices, note)
-    rows = _without_failure_codes(rows, reasons, choices, note)
-    used = {k: c for k, c in columns.situation_columns(rows).items() if k not in reasons}
+def put_in_order(log: Log, reasons: Mapping[str, str]) -> Clock | None:
+    """Sorts each run by time, and gives the log its times."""
+    clock = bookkeeping.clock_of(log, reasons)
+    if clock is None and not np.isnan(log.times).any():
+        clock = Clock(log.times, None, 1.0, has_dates=False)
+    if clock is None:
+        log.keep(np.argsort(log.runs, kind="stable"))
+        return None
+    log.times = clock.times
+    log.keep(bookkeeping.in_time_order(log, clock))
+    return clock
 
+
+def survey(log: Log, head: str | None, choices: ColumnChoices, note: Note) -> Survey:
+    reasons = bookkeeping.left_out(log, choices)
+    clock = put_in_order(log, reasons)
+    _drop_failures(log, reasons, choices, note)
+    used = {key: each for key, each in log.columns.items() if key not in reasons and len(each)}
     lifted = Schema(
-        fields.situation_fields(used, rows, choices, lifted=True),
-        fields.option_fields(rows, choices),
-        len({row.menu.instructions for row in rows if row.menu.options}) > 1,
+        fields.situation_fields(used, log, choices, lifted=True),
+        fields.option_fields(log.menus, choices),
+        len({menu.instructions for menu in log.menus if menu.options}) > 1,
     )
     check_overruled(choices, lifted)
-    shapes = [frame.shape for row in rows for frame in row.frames]
-    head = head or _best_head(bool(shapes), bool(shapes) or _do_facts_decide(rows, used, lifted))
-    abilities = head_named(head)
-    if shapes and not abilities.reads_pictures:
-        advice = "Leave --head out, or leave the pictures out with --ignore"
-        raise DataError("bad_data", f"a {head} head reads no pictures. {advice}")
-    schema = lifted
+    head = head or _best_head(log, used, lifted)
+    abilities, schema = head_named(head), lifted
+    _check_suits(head, log, lifted)
     if not abilities.reads_facts:
-        schema = Schema(fields.situation_fields(used, rows, choices, lifted=False))
-    readings = dict(_described(schema))
-    if shapes:
+        schema = Schema(fields.situation_fields(used, log, choices, lifted=False))
+    elif abilities.has_fixed_options:
+        schema = Schema(lifted.situation)
+    readings, warnings = dict(_described(schema, log.bursts)), []
+    if log.has_pictures:
+        shapes = [frame.shape for row in log.rows for frame in row.frames]
         how = f"picture, read at {shapes[0][1]} by {shapes[0][0]}"
-        readings = {"frames": how + " (may be absent)" * (len(shapes) < len(rows))} | readings
+        readings = {"frames": how + " (may be absent)" * (len(shapes) < len(log))} | readings
+        if None not in log.labels:
+            warnings.append(
+                "no picture is labelled null, so it may answer one that shows something else, or "
+                "an empty scene. If the camera can see those, add some"
+            )
     readings |= {key: f"ignored: {reason}" for key, reason in reasons.items()}
     schema.situation.update(dict.fromkeys(reasons, Field("ignored")))
-
-    labels = [row.label for row in rows]
-    warnings = [
+    warnings += [
         f"{quoted(key)} alone gives the label away. If the machine will not know it before it "
         f"decides, train again with --ignore {quoted(key)}"
         for key, column in used.items()
-        if len(used) > 1 and columns.gives_label_away(column, labels)
+        if len(used) > 1 and not columns.covers(log.bursts, key) and _gives_label_away(column, log)
     ]
-    if shapes and None not in labels:
-        warnings.append(
-            "no picture is labelled null, so it may answer one that shows something else, or an "
-            "empty scene. If the camera can see those, add some"
-        )
     # A head that reads whole texts needs no schema for strings.
-    whole = not abilities.reads_facts and [*found] == [WHOLE]
-    has_timestamps = columns.TIMESTAMP in reasons.values()
-    return Survey(
-        rows, head, None if whole else schema, used, has_timestamps, readings, warnings, choices
-    )
+    whole = not abilities.reads_facts and [*log.columns] == [WHOLE]
+    return Survey(log, head, None if whole else schema, used, clock, readings, warnings, choices)
 
 
 def table_of(readings: dict[str, str]) -> str:
@@ -124,62 +146,54 @@ def table_of(readings: dict[str, str]) -> str:
     return "\n".join(f"  {printable(key):<{width}}  {how}" for key, how in readings.items())
 
 
-def _without_failed_readings(rows: list[Row], ignored: dict[str, str], note: Note) -> list[Row]:
-    """A model abstains on these, so they teach it nothing."""
+def _drop_failures(
+    log: Log, ignored: Mapping[str, str], choices: ColumnChoices, note: Note
+) -> None:
+    def read() -> dict[str, Column]:
+        return {key: column for key, column in log.columns.items() if key not in ignored}
 
-    def failed(row: Row) -> list[str]:
-        keys = (key for key, value, _ in keyed(row.situation.facts) if value is None)
-        own = (f"{o.id}.{f.name}" for o in row.menu.options for f in o.facts if f.value is None)
-        return [*(key for key in keys if key not in ignored), *own]
-
-    counts = Counter(key for row in rows for key in failed(row))
-    if not counts:
-        return rows
-    kept = without(rows, failed, f"a null, NaN or infinite reading in {quoted([*counts])}", note)
-    if len(kept) < len(rows) / 2:
-        [(key, count)] = counts.most_common(1)
-        raise DataError(
-            "bad_data",
-            f"most rows have a failed reading: {quoted(key)} is null, NaN or infinite in {count} "
-            "of them. Leave it out of those rows, or train with --ignore",
+    def of_options(found: Callable[[Column], Indexes]) -> dict[str, Indexes]:
+        facts = (
+            [each for o in menu.options if o.facts for each in keyed(o.facts)] for menu in log.menus
         )
-    return kept
+        menus = {key: found(column) for key, column in columns.columns_of(facts).items()}
+        return {key: np.flatnonzero(np.isin(log.menu_of, each)) for key, each in menus.items()}
 
+    def drop(by_key: Mapping[str, Indexes], why: str) -> None:
+        if failed := {key: rows for key, rows in by_key.items() if len(rows)}:
+            rows = np.unique(np.concatenate(list(failed.values())))
+            if len(rows) > len(log) / 2:
+                key = max(failed, key=lambda key: len(failed[key]))
+                raise DataError(
+                    "bad_data",
+                    f"most rows have a failed reading: {quoted(key)} has {why} in "
+                    f"{len(failed[key])} of them. Leave it out of those rows, or give --ignore",
+                )
+            log.drop(rows, f"{why} in {quoted(list(failed))}", note)
 
-def _without_failure_words(
-    rows: list[Row], ignored: dict[str, str], choices: ColumnChoices, note: Note
-) -> list[Row]:
-    """One ERR from a serial line or a JSON log would turn a whole column of numbers into text."""
-    of_options = columns.columns_of(
-        [fact for option in row.menu.options if option.facts for fact in keyed(option.facts)]
-        for row in rows
+    nulls = {key: column.failed for key, column in read().items()}
+    drop(nulls | of_options(lambda column: column.failed), "a null, NaN or infinite reading")
+    worded = {key: failures.rows_with_words(column) for key, column in read().items()}
+    worded |= of_options(failures.rows_with_words)
+    drop(
+        {k: rows for k, rows in worded.items() if not columns.covers(choices.names, k)},
+        "a word such as ERR among numbers",
     )
-    failed = {
-        id(rows[at])
-        for key, column in (*columns.situation_columns(rows).items(), *of_options.items())
-        if key not in ignored and not columns.covers(choices.names, key)
-        for at in columns.rows_with_failure_words(column)
+    numeric = {
+        key: each
+        for key, each in read().items()
+        if each.is_numeric and not columns.covers(log.bursts, key)
     }
-    return without(rows, lambda row: id(row) in failed, "a word such as ERR among numbers", note)
-
-
-def _without_failure_codes(
-    rows: list[Row], ignored: dict[str, str], choices: ColumnChoices, note: Note
-) -> list[Row]:
-    """One -999 would stretch a quantity's range until no reading counted as bad."""
-    found = {k: c for k, c in columns.situation_columns(rows).items() if k not in ignored}
-    kinds = fields.situation_fields(found, rows, choices, lifted=False)
-    failed: set[int] = set()
+    kinds, coded = fields.situation_fields(numeric, log, choices, lifted=False), {}
     for key in (key for key, field in kinds.items() if field.kind == "quantity"):
-        codes, others = columns.wild_rows(found[key])
-        failed.update(id(rows[at]) for at in codes)
-        if others:
+        coded[key], others = failures.wild_rows(numeric[key])
+        if len(others):
             note(
                 f"{quoted(key)} is far from its other values in {counted(len(others), 'row')} "
-                f"(first: {rows[others[0]].place}). If the sensor had failed, write NaN there"
+                f"(first: {log.rows[int(others[0])].place}). For a failed sensor, write NaN"
             )
-    why = "a sensor's failure code, such as -999 or 65535"
-    return without(rows, lambda row: id(row) in failed, why, note)
+    numeric.clear()  # or the old columns would stay in memory beside the new
+    drop(coded, "a sensor's failure code, such as -999 or 65535,")
 
 
 def check_overruled(choices: ColumnChoices, schema: Schema) -> None:
@@ -189,41 +203,98 @@ def check_overruled(choices: ColumnChoices, schema: Schema) -> None:
     columns.check_known(choices.quantities, known, "--as-quantity")
 
 
-def _best_head(has_pictures: bool, do_facts_decide: bool) -> str:
+def _best_head(log: Log, used: Mapping[str, Column], schema: Schema) -> str:
+    reads_facts = log.has_pictures or _do_facts_decide(log, used, schema)
+    is_fixed = reads_facts and not _why_not_fixed(log) and not _are_options_open_ended(log)
     return next(
         name
         for name, head in zip(HEADS, map(head_named, HEADS), strict=True)
-        if head.reads_facts == do_facts_decide and head.reads_pictures >= has_pictures
+        if (head.reads_facts, head.has_fixed_options) == (reads_facts, is_fixed)
+        and head.reads_pictures >= log.has_pictures
     )
 
 
-def _do_facts_decide(rows: Sequence[Row], used: dict[str, Column], schema: Schema) -> bool:
+def _check_suits(name: str, log: Log, schema: Schema) -> None:
+    head = head_named(name)
+    if log.has_pictures and not head.reads_pictures:
+        advice = "Leave --head out, or leave the pictures out with --ignore"
+        raise DataError("bad_data", f"a {name} head reads no pictures. {advice}")
+    if head.has_fixed_options and (why := _why_not_fixed(log)):
+        raise DataError(
+            "bad_data", f"a {name} head needs one fixed question, and {why}. Use --head facts"
+        )
+
+
+def _why_not_fixed(log: Log) -> str | None:
+    if log.has_pictures:
+        return "these rows have pictures"
+    if any(option.facts for menu in log.menus for option in menu.options):
+        return "these options have facts of their own"
+    return None if trained_question(log.menus) else "the question varies in these rows"
+
+
+def _are_options_open_ended(log: Log) -> bool:
+    """Each row offers a few of many, so that new ones are to be expected."""
+    pool = {answer for menu in log.menus for answer in menu.answers}
+    sizes = np.array([len(menu.answers) for menu in log.menus])[log.menu_of]
+    return len(pool) >= _MANY_OPTIONS and bool(np.median(sizes) < len(pool) / 2)
+
+
+def _do_facts_decide(log: Log, used: Mapping[str, Column], schema: Schema) -> bool:
     """Whether numbers, codes or states may decide, and not words alone."""
     if any(field.kind == "quantity" for field in schema.options.values()):
         return True
-    if any(option.facts for row in rows for option in row.menu.options):
+    if any(option.facts for menu in log.menus for option in menu.options):
         return True
     kinds = [field.kind for key, field in schema.situation.items() if not is_in_text(key)]
     has_quantities = any(field.kind == "quantity" for field in schema.situation.values())
-    if not has_quantities and max(len(row.menu.options) for row in rows) > FACTS_HEAD_OPTIONS:
+    if not has_quantities and max(len(menu.options) for menu in log.menus) > FACTS_HEAD_OPTIONS:
         return False
     if len(kinds) > 1 and set(kinds) != {"text"}:
         return True
     with_numbers = {
         row
         for column in used.values()
-        for row, value in zip(column.rows, column.values, strict=True)
+        for row, value in zip(column.rows.tolist(), column.values, strict=True)
         if isinstance(value, float) or any(mentions for _, mentions in pieces(value))
     }
-    return len(with_numbers) > len(rows) / 2
+    return len(with_numbers) > len(log) / 2
 
 
-def _described(schema: Schema) -> Iterator[tuple[str, str]]:
+def _gives_label_away(column: Column, log: Log) -> bool:
+    """Whether this column alone tells the label of nearly every row."""
+    some = np.arange(0, len(log), -(-len(log) // _JUDGED_ROWS))
+    labels = log.labels[some].tolist()
+    nearly_all, counts = 0.995 * len(labels), Counter(labels)
+    if len(labels) < 20 or max(counts.values()) > 0.95 * len(labels):
+        return False
+    if column.is_numeric and len(column) == len(log) and column.novelty > 0.2:
+        in_order = log.labels[some][np.argsort(column.numbers[some], kind="stable")]
+        changes = np.count_nonzero(in_order[1:] != in_order[:-1])
+        return bool(changes < len(counts) + len(labels) - nearly_all)
+    found = np.full(len(log), "", object)
+    found[column.rows] = column.values
+    pairs = Counter(zip(found[some].tolist(), labels, strict=True))
+    naming = (
+        n
+        for (a, b), n in pairs.items()
+        if isinstance(a, str) and len(b or "") > 2 and folded(b) in a
+    )
+    if sum(naming) >= nearly_all:
+        return True
+    commonest: dict[float | str, int] = {}
+    for (value, _), count in pairs.most_common():
+        commonest.setdefault(value, count)
+    return sum(commonest.values()) >= nearly_all and column.novelty <= 0.2
+
+
+def _described(schema: Schema, bursts: frozenset[str]) -> Iterator[tuple[str, str]]:
     for side, found in (("", schema.situation), ("options: ", schema.options)):
         uses = Counter(place_of(key)[0] for key, field in found.items() if field.kind == "quantity")
         for key, field in found.items():
             fact, after = place_of(key)
             is_implied = after == ANY_WORD and uses[fact] > 1
+            is_implied |= key not in bursts and columns.covers(bursts, key)
             if not (is_implied or (side and is_own_text(key, field))):
                 name = shown(key, "text" if side else "the situation") if key else "situation"
                 yield side + name, _in_words(field)
@@ -232,6 +303,8 @@ def _described(schema: Schema) -> Iterator[tuple[str, str]]:
 def _in_words(field: Field) -> str:
     if field.kind == "quantity":
         how = f"quantity, {field.low:g} to {field.high:g}"
+    elif field.kind == "burst":
+        return "a burst of samples, read by its level and spectrum"
     elif field.kind == "name":
         how = f"name, {len(field.names)} known: {quoted(list(field.names))}"
     else:

@@ -9,6 +9,11 @@ from itertools import pairwise
 _DAY_SECONDS = 86400
 _EPOCH = date(1970, 1, 1)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# The first three letters in German, Dutch, French, Spanish, Italian and Portuguese.
+_OTHER_MONTHS = (
+    "jän ene gen", "fév fev", "mär mrz mrt", "avr abr", "mai mei mag", "juin giu",
+    "juil lug", "aoû ago", "set", "okt ott out", "", "dez déc dic",
+)  # fmt: skip
 _ORDERS = ("dmy", "mdy", "ymd")
 _UNREADABLE_SHARE = 0.05
 _LONGEST = 64
@@ -27,7 +32,7 @@ _FILLER = re.compile(
 # A dotted date with a short year has two digits throughout, unlike the version 1.2.10.
 _NUMERIC_DATE = re.compile(r"\d+([-/])\d+\1\d+|\d\d\.\d\d\.\d\d|(?=.*\d{4})\d+\. ?\d+\. ?\d+")
 _MONTH_NAME = re.compile(
-    r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"jan(uary?|v)?|feb(ruary?)?|mar(ch|s|zo)?|apr(il)?|may|jun[ei]?|jul[yi]?|aug(ust)?|sep(t|tember)?"
     r"|oct(ober)?|(nov|dec)(ember)?"
 )
 
@@ -95,6 +100,9 @@ def _days(text: str) -> tuple[dict[str, int], bool]:
     text = _FILLER.sub("", text.replace("_", " ")).strip(" ,-")
     if not text:
         return dict.fromkeys(_ORDERS, 0), False
+    for english, others in zip(_MONTHS, _OTHER_MONTHS, strict=True):
+        for other in others.split():
+            text = re.sub(rf"\b{other}[^\W\d]*\.?", english, text) if other in text else text
     numbers, words = re.findall(r"\d+", text), re.findall(r"[^\d\s,./-]+", text)
     if _NUMERIC_DATE.fullmatch(text):
         fields = {order: "ymd" if len(numbers[0]) == 4 else order for order in _ORDERS}

@@ -4,15 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+from msgspec import structs
 from tqdm import tqdm
 
-from edge_decide.abstention.verdict import make_decision
+from edge_decide.heads.normal.head import NORMAL
 from edge_decide.model import Model
 from edge_decide.request.decision import Decision, Reason
+from edge_decide.vectors import State
+from edge_decide_models.data.log import BLANK, Log
 from edge_decide_models.data.records import blaming
-from edge_decide_models.data.rows import Row
 
 _BINS = 15
 _CONFUSIONS = 5
@@ -83,20 +86,30 @@ class Report:
     null_rows: int
     null_rows_abstained: float | None
     warnings: list[str]
+    false_alarms: float | None = None
+    faults_found: float | None = None
+    """For a model of normal running: how often it calls normal and other rows abnormal."""
 
 
-def evaluate(model: Model, rows: Sequence[Row]) -> list[Outcome]:
-    outcomes = []
-    for row in tqdm(rows, desc="evaluating", unit="row", disable=None, leave=False):
-        request = row.request
+def evaluate(model: Model, log: Log) -> list[Outcome]:
+    """Each run is a stream of its own."""
+    outcomes, state = [], cast(State, None)
+    begins = np.diff(log.runs, prepend=-1) != 0
+    rows = tqdm(log.rows, desc="evaluating", unit="row", disable=None, leave=False)
+    for row, is_first, time in zip(rows, begins.tolist(), log.times.tolist(), strict=True):
+        request = structs.replace(row.request, stream="", reset=is_first, time=time)
         with blaming(row.place):
-            evidence = model.evidence(request)
-        decision = make_decision(request, evidence, model.manifest.calibration, model.id)
-        outcomes.append(Outcome.of(row.label, decision, evidence.precedent is not None))
+            job = model.encode(model.tokenize(request))
+            evidence = model.weigh(job, state)
+        decision, state = model.conclude(job, evidence, state)
+        if row.label != BLANK:
+            outcomes.append(Outcome.of(row.label, decision, evidence.precedent is not None))
     return outcomes
 
 
-def report(model: str, outcomes: Sequence[Outcome], target_precision: float) -> Report:
+def report(
+    model: str, outcomes: Sequence[Outcome], target_precision: float, *, is_watch: bool = False
+) -> Report:
     labelled = [outcome for outcome in outcomes if outcome.label is not None]
     unfitting = [outcome for outcome in outcomes if outcome.label is None]
     wrong = Counter((str(o.label), o.best) for o in labelled if not o.is_right)
@@ -116,7 +129,11 @@ def report(model: str, outcomes: Sequence[Outcome], target_precision: float) -> 
         confusions=[Confusion(*pair, rows) for pair, rows in wrong.most_common(_CONFUSIONS)],
         null_rows=len(unfitting),
         null_rows_abstained=_share([bool(outcome.reason) for outcome in unfitting]),
-        warnings=_warnings(labelled, target_precision) if labelled else [],
+        warnings=_warnings(labelled, target_precision) if labelled and not is_watch else [],
+        false_alarms=_share([not o.is_right for o in labelled if is_watch and o.label == NORMAL]),
+        faults_found=_share(
+            [o.is_right and not o.reason for o in labelled if is_watch and o.label != NORMAL]
+        ),
     )
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import structs
 from tqdm import tqdm
 
 from edge_decide import journal
@@ -50,13 +51,18 @@ def replay(
         links.add(entry.link)
         if link not in (None, entry.link):
             continue
-        if entry.source and model.manifest.has_memory:
+        # A told answer is a second copy of a decision, and a policy needs every step in order.
+        if (
+            entry.source
+            and model.manifest.has_memory
+            and (entry.decision or not model.manifest.history)
+        ):
             left_out += 1
             continue
         series = "answers" if entry.source else "decisions"
         comparison = comparisons[series]
         comparison.entries += 1
-        if change := _change(model, streams[entry.link], place, entry):
+        if change := _change(model, streams[f"{series} {entry.link}"], place, entry):
             comparison.changed += 1
             comparison.kinds[_before_and_after(change)] += 1
             if keeps_all or comparison.changed <= SHOWN:
@@ -77,7 +83,10 @@ def _change(model: Model, streams: Streams, place: str, entry: Entry) -> Change 
     before = entry.decision.choice if entry.decision and not entry.source else entry.answer or None
     reason: str | None
     try:
-        decision = streams.decide(model, parse_request(entry.request))
+        request = structs.replace(parse_request(entry.request), time=entry.seconds)
+        if model.manifest.history and request.stream is None:  # the old model needed no name
+            request = structs.replace(request, stream="")
+        decision = streams.decide(model, request)
     except RequestError as error:
         after, reason = None, error.code
     else:

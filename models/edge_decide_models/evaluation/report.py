@@ -6,7 +6,9 @@ from edge_decide_models.evaluation.metrics import Report
 
 def in_words(report: Report) -> str:
     lines = [f"model {report.model}, {report.rows} rows"]
-    if report.accuracy_interval:
+    of_alarms = {"false alarms": report.false_alarms, "faults found": report.faults_found}
+    lines += [_line(name, percent(share)) for name, share in of_alarms.items() if share is not None]
+    if report.accuracy_interval and len(lines) == 1:
         low, high = report.accuracy_interval
         lines += [
             _line("accuracy", percent(report.accuracy))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,14 +10,16 @@ import numpy as np
 from tqdm import tqdm
 
 from edge_decide import limits
+from edge_decide.abstention.evidence import Scores
 from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.picture import Vision
 from edge_decide.encoders.spans import TextEncoder, TokenLimits
 from edge_decide.heads.base import Tensors
 from edge_decide.inputs.features import FeatureReader, Features
-from edge_decide.vectors import Floats
+from edge_decide.vectors import Floats, Indexes
 from edge_decide_models.data.records import Note
 from edge_decide_models.data.rows import Row
+from edge_decide_models.heads.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Fit:
     directions: Floats = field(default_factory=lambda: np.zeros((0, WIDTH), np.float32))
     """Of the free text that it was fitted on."""
     has_memory: bool = False
+    states: Tensors = field(default_factory=dict)
+    """The combinations of readings that it met."""
     vision: Vision | None = None
     looks: Floats | None = None
     """With `vision`, the plain pictures that are familiar."""
@@ -73,6 +77,30 @@ class Trainer(ABC):
             (each for each in offers if offers[each] > 1), key=lambda each: (-offers[each], each)
         )
         return tuple(sorted(ranked[: limits.OPTIONS]))
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Rows as a fit that had not seen them judged them."""
+
+    method: str
+    rows: Indexes
+    folds: Indexes
+    groups: Indexes
+    """The promised precision must hold in each of these, since the next run may be like it."""
+    scores: list[Scores]
+    remarks: list[str]
+
+
+class LogTrainer(ABC):
+    """For a head that learns from whole columns, of logs that are too long to go row by row."""
+
+    def __init__(self, matrix: Matrix, seed: int) -> None:
+        self._matrix, self._seed = matrix, seed
+
+    @abstractmethod
+    def fit(self, progress: Callable[[float], object]) -> tuple[Fit, Validation]:
+        """`progress` is told each share of the work as that is done."""
 
 
 def count_offers(rows: Sequence[Row]) -> Counter[str]:

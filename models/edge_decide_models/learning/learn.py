@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 from msgspec import structs
@@ -18,6 +18,7 @@ from edge_decide.files import replacing
 from edge_decide_models.data.records import Note
 from edge_decide_models.data.rows import Row
 from edge_decide_models.heads import trainer_for
+from edge_decide_models.heads.base import Trainer
 from edge_decide_models.learning.curve import Point, in_words, merged
 from edge_decide_models.learning.environment import Environment
 from edge_decide_models.learning.recipe import TRAINING_SEEDS, PixelRecipe, Recipe
@@ -61,7 +62,7 @@ def learn(
     folder, recipe = Path(out), recipe or Recipe()
     recipe.check()
     check_destination(folder)
-    require("torch", "train", "learning from a simulator")
+    require("torch", "learn", "learning from a simulator")
     if isinstance(recipe, PixelRecipe):
         require_training()
     elif start is not None or questions:
@@ -110,7 +111,7 @@ def _run(
     if isinstance(recipe, Recipe):
         from edge_decide_models.learning.from_facts.run import FactsRun
 
-        text = text_encoder(base, trainer_for(recipe.head).token_limits)
+        text = text_encoder(base, cast(type[Trainer], trainer_for(recipe.head)).token_limits)
         return FactsRun(recipe, simulators, text, checkpoint)
     from edge_decide_models.learning.from_pixels.run import PixelRun
 

@@ -16,6 +16,7 @@ from edge_decide.abstention.thresholds import Calibration
 from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import Bundle
 from edge_decide.encoders.spans import TextEncoder
+from edge_decide_models.data.rows import trained_question
 from edge_decide_models.heads.base import Fit
 from edge_decide_models.learning import checkpoints
 from edge_decide_models.learning.checkpoints import Progress, Saved, stored
@@ -25,7 +26,7 @@ from edge_decide_models.learning.recipe import Rounds, Stage
 from edge_decide_models.learning.simulator import Episode, Simulator
 from edge_decide_models.learning.survey import explore, fingerprint
 from edge_decide_models.training.calibration import least_familiarity, topics_of
-from edge_decide_models.training.export import Blueprint, trained_question
+from edge_decide_models.training.export import Blueprint
 
 
 class Run(ABC):
@@ -81,15 +82,12 @@ class Run(ABC):
     def export(self, base: Bundle, made: Mapping[str, Any], folder: Path) -> str:
         """Write the policy as an ordinary bundle, and give its id."""
         policy, observer, seed = self.policy, self.policy.observer, self._rounds.seed
-        schema, question = (
-            policy.schema and observer.widened(policy.schema),
-            trained_question(self.survey),
-        )
-        blueprint = Blueprint(
-            base, observer.text, policy.head_name, question, observer.learned, schema, seed, made
-        )
+        question = trained_question(row.menu for row in self.survey)
         with tempfile.TemporaryDirectory() as scratch:
             fit, temperature = self._fit(Path(scratch))
+            schema = policy.schema and observer.widened(policy.schema)  # by every step played
+            parts = policy.head_name, question, observer.learned, schema, seed, made, base.sources
+            blueprint = Blueprint(base, observer.text.limits, *parts)
             topics = Topics(topics_of(fit.directions, seed))
             likeness = [topics.familiarity(each) or 0.0 for each in fit.directions]
             calibration = Calibration(

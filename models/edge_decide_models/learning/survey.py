@@ -11,8 +11,9 @@ import msgspec
 from edge_decide.encoders.spans import TextEncoder
 from edge_decide.inputs.schema import Schema
 from edge_decide.request.spelling import folded
-from edge_decide_models.data import columns, fields
+from edge_decide_models.data import fields
 from edge_decide_models.data.columns import ColumnChoices
+from edge_decide_models.data.log import Log
 from edge_decide_models.data.rows import Row
 from edge_decide_models.data.survey import check_overruled
 from edge_decide_models.learning.recipe import TRAINING_SEEDS, Rounds
@@ -60,10 +61,11 @@ def schema_of(rows: Sequence[Row], recipe: Rounds, *, lifted: bool) -> Schema:
         frozenset(map(folded, each)) for each in (recipe.as_name, recipe.as_quantity)
     )
     choices = ColumnChoices(names=names, quantities=quantities)
-    found = {key: each for key, each in columns.situation_columns(rows).items() if each.values}
-    situation = fields.situation_fields(found, rows, choices, lifted=lifted)
+    log = Log.of(rows)
+    found = {key: each for key, each in log.columns.items() if len(each)}
+    situation = fields.situation_fields(found, log, choices, lifted=lifted)
     if not lifted:
         return Schema(situation)
-    schema = Schema(situation, fields.option_fields(rows, choices))
+    schema = Schema(situation, fields.option_fields(log.menus, choices))
     check_overruled(replace(choices, quantities=quantities - {""}), schema)
     return schema

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from edge_decide.abstention.thresholds import NEVER, Calibration
 from edge_decide.errors import counted, quoted
-from edge_decide_models.data.rows import Row
+from edge_decide_models.data.log import Log
 from edge_decide_models.data.survey import Survey
 from edge_decide_models.evaluation.metrics import Report
 from edge_decide_models.training.calibration import HeldOutRow
@@ -24,7 +24,7 @@ def warnings(
         yield from _ever_new_facts(trials)
     if not reads_grey:
         yield "colour decides, so it abstains on a picture in grey"
-    yield from (*survey.warnings, *_rare_labels(survey.rows))
+    yield from (*survey.warnings, *_rare_labels(survey.log))
     target = f"right {calibration.target_precision:.1%} of the time"
     if calibration.min_confidence == NEVER:
         yield (
@@ -50,12 +50,11 @@ def _ever_new_facts(trials: Sequence[HeldOutRow]) -> list[str]:
     ]
 
 
-def _rare_labels(rows: Sequence[Row]) -> list[str]:
-    menus = {id(row.menu): row.menu for row in rows}
-    if len(menus) > len(rows) / _ENOUGH_ROWS:  # its options vary, so labels are bound to be rare
+def _rare_labels(log: Log) -> list[str]:
+    if len(log.menus) > len(log) / _ENOUGH_ROWS:  # its options vary, so labels are bound to be rare
         return []
-    counts = Counter(row.label for row in rows)
-    answers = dict.fromkeys(answer for menu in menus.values() for answer in menu.answers)
+    counts = Counter(log.labels.tolist())
+    answers = dict.fromkeys(answer for menu in log.menus for answer in menu.answers)
     rare = sorted((each for each in answers if counts[each] < _ENOUGH_ROWS), key=counts.__getitem__)
     remedy = f"Give each {_ENOUGH_ROWS} or more"
     return [f"too few rows for {counted(len(rare), 'option')}: {quoted(rare)}. {remedy}"] * bool(

@@ -11,7 +11,7 @@ from edge_decide.abstention.evidence import Evidence
 from edge_decide.abstention.thresholds import NEVER, Calibration
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.request.request import QuestionType
-from edge_decide.vectors import Floats, direction
+from edge_decide.vectors import Floats, Numbers, direction
 from edge_decide_models.data.rows import Row
 
 _KINDS: tuple[tuple[QuestionType, ...], ...] = (("choice", "score"), ("yesno",))
@@ -35,6 +35,8 @@ class HeldOutRow:
     """The fit when only wrong options are on offer."""
     loss_in_grey: int | None = None
     """1 if its picture is answered rightly only in colour, and -1 if only in grey."""
+    group: int = 0
+    """The run or span of time that it was held out with."""
 
     @property
     def case(self) -> tuple[list[float], int | None]:
@@ -115,20 +117,39 @@ def _min_confidence(trials: Sequence[HeldOutRow], calibration: Calibration) -> f
     for trial in trials:
         decision = make_decision(trial.row.request, trial.evidence, calibration, "")
         if decision.choice and (confidence := decision.probabilities[decision.choice]) >= floor:
-            answers.append((confidence, decision.choice == trial.row.label))
+            answers.append((confidence, decision.choice == trial.row.label, trial.group))
     answers.sort(key=lambda answer: (-answer[0], answer[1]))
     counts = np.arange(1, len(answers) + 1)
-    precision = np.cumsum([right for _, right in answers]) / counts
+    precision = np.cumsum([right for _, right, _ in answers]) / counts
     # The margin is capped, or one slip among a few rows would silence a small model.
     margin = np.minimum(np.sqrt(precision * (1 - precision) / counts), (1 - target) / 5)
     reached = precision - margin >= target
+    reached &= precision - _between_groups(answers, precision) >= target
     # A short run of right answers at the top may be luck, unless their confidence bears it out.
-    expected = np.cumsum([confidence for confidence, _ in answers]) / counts
+    expected = np.cumsum([confidence for confidence, _, _ in answers]) / counts
     reached &= (expected >= target) | (counts * (1 - target) >= 1) | (counts == len(answers))
     if not reached.any():
         return NEVER if answers else target
     last = int(np.flatnonzero(reached)[-1])
     return floor if last == len(answers) - 1 else math.floor(answers[last][0] * 1e4) / 1e4
+
+
+def _between_groups(answers: Sequence[tuple[float, bool, int]], precision: Numbers) -> Numbers:
+    """At each threshold, how far the groups' precisions differ, beyond what chance explains.
+
+    The next run will be like one of them, and not like their mean.
+    """
+    is_right, groups = (np.array([answer[at] for answer in answers]) for at in (1, 2))
+    excess, weight = np.zeros((2, len(answers)))
+    counts = np.arange(1, len(answers) + 1)
+    for own in (groups == group for group in np.unique(groups)):
+        sizes = np.cumsum(own)
+        others = 1 - sizes / counts
+        by_chance = sizes * others * precision * (1 - precision)
+        excess += (np.cumsum(own & is_right) - sizes * precision) ** 2 - by_chance
+        weight += sizes * sizes * others
+    deviation: Numbers = np.sqrt(excess.clip(0) / weight.clip(1))
+    return deviation
 
 
 def topics_of(directions: Floats, seed: int) -> Floats:

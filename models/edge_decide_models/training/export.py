@@ -1,7 +1,7 @@
 """Assembling a bundle from what was learned. `train` and `learn` both end here."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from msgspec import UNSET, structs
+from msgspec import UNSET
 
-from edge_decide import limits
 from edge_decide.abstention.thresholds import Calibration
 from edge_decide.bundles import loader, stock
 from edge_decide.bundles.bundle import Bundle
@@ -22,10 +21,9 @@ from edge_decide.errors import ModelError
 from edge_decide.files import File, renamed_by_hash
 from edge_decide.heads import head_named
 from edge_decide.heads.base import Tensors
+from edge_decide.inputs.history import History
 from edge_decide.inputs.schema import Schema
 from edge_decide.request.menu import Menu
-from edge_decide.request.request import Option
-from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.base import Fit
 from edge_decide_models.training.calibration import topics_of
 
@@ -50,15 +48,18 @@ def text_encoder(base: Bundle, limits: TokenLimits | None = None) -> TextEncoder
 class Blueprint:
     """All of a bundle that is known before its head is fitted."""
 
-    base: Bundle
-    """It brings the encoders, and the files that the model is no more readable than."""
-    text: TextEncoder
+    base: Bundle | None
+    """It brings the encoders. None for a model that reads no text."""
+    limits: TokenLimits
     head: str
     question: Menu | None
     learned: tuple[str, ...]
     schema: Schema | None
     seed: int
     made: Mapping[str, Any]
+    sources: tuple[Path, ...] = ()
+    """The files that the model is no more readable than."""
+    history: History | None = None
 
     def bundle(
         self,
@@ -69,51 +70,41 @@ class Blueprint:
         scratch: Path,
     ) -> Bundle:
         """Its new files stay in `scratch`."""
-        head, base = head_named(self.head), self.base.manifest
-        experience = precedents | {
-            "topics": topics_of(fit.directions, self.seed),
-            "negations": np.array(sorted(negations), np.uint32),
-        }
+        head, base = head_named(self.head), self.base and self.base.manifest
+        name, known = base.base if base else "", self.base.paths if self.base else {}
+        experience = (
+            precedents
+            | fit.states
+            | {
+                "topics": topics_of(fit.directions, self.seed),
+                "negations": np.array(sorted(negations), np.uint32),
+            }
+        )
         if fit.looks is not None:
             experience["looks"] = fit.looks
-        encoder_fields = ("base", "tokenizer", "encoders", "known_answers") * head.needs_encoder
+        encoder_fields = ("base", "tokenizer", "encoders", "known_answers") * bool(base)
         manifest = Manifest(
-            **{name: getattr(base, name) for name in encoder_fields},
+            **{key: getattr(base, key) for key in encoder_fields},
             head=self.head,
-            weights=_stored(fit.weights, scratch / "head", base.base),
-            general=base.general if head.has_default else None,
-            experience=_stored(experience, scratch / "experience", base.base),
-            limits=self.text.limits,
+            weights=_stored(fit.weights, scratch / "head", name),
+            general=base.general if base and head.has_default else None,
+            experience=_stored(experience, scratch / "experience", name),
+            limits=self.limits,
             calibration=calibration,
             question=self.question,
             learned=self.learned,
             schema=self.schema,
             memory="gru" if fit.has_memory else UNSET,
             vision=fit.vision or UNSET,
+            history=self.history or UNSET,
             made={
                 "by": f"edge-decide {metadata.version('edge-decide')}",
                 "seed": self.seed,
                 **self.made,
             },
         )
-        paths = {file: self.base.paths.get(file, scratch / file.name) for file in manifest.files}
-        return replace(Bundle.of(manifest, paths), sources=self.base.sources)
-
-
-def trained_question(rows: Sequence[Row]) -> Menu | None:
-    """The rows' question, where they differ at most in which options are open and their facts."""
-    first, *others = dict.fromkeys(row.menu for row in rows)
-    pool: dict[str, Option] = {}
-    for menu in (first, *others) if others else ():
-        if (menu.type, menu.instructions) != (first.type, first.instructions):
-            return None
-        for option in menu.options:
-            bare = structs.replace(option, facts=())
-            if pool.setdefault(option.id, bare) != bare or len(pool) > limits.FACTS_HEAD_OPTIONS:
-                return None
-    if others and first.type == "score" and any(m.answers != first.answers for m in others):
-        return None
-    return structs.replace(first, options=tuple(pool.values())) if others else first
+        paths = {file: known.get(file, scratch / file.name) for file in manifest.files}
+        return replace(Bundle.of(manifest, paths), sources=self.sources)
 
 
 def _stored(tensors: Tensors, stem: Path, base: str) -> File:

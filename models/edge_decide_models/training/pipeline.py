@@ -3,9 +3,10 @@
 import random
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from msgspec import structs
 from tqdm import tqdm
 
@@ -21,8 +22,10 @@ from edge_decide.encoders.base import BACKENDS
 from edge_decide.encoders.picture import FRAMES, Vision
 from edge_decide.encoders.spans import TextEncoder
 from edge_decide.errors import DataError
+from edge_decide.heads.base import Tensors
 from edge_decide.inputs import blank_pictures
 from edge_decide.inputs.features import FeatureReader, Features, read_whole
+from edge_decide.inputs.rows import full_row
 from edge_decide.model import Model
 from edge_decide.request.frames import parse_frames
 from edge_decide.request.menu import Menu, in_fixed_order
@@ -30,49 +33,47 @@ from edge_decide.request.request import Option
 from edge_decide_models.data import splits
 from edge_decide_models.data.pictures import in_grey, pixels_of
 from edge_decide_models.data.records import Note, blaming
-from edge_decide_models.data.rows import Row
+from edge_decide_models.data.rows import Row, trained_question
 from edge_decide_models.data.survey import Survey
-from edge_decide_models.evaluation.metrics import Outcome, Report, report
+from edge_decide_models.evaluation.metrics import Outcome, report
 from edge_decide_models.heads import trainer_for
-from edge_decide_models.heads.base import Trainer, TrainingSet
+from edge_decide_models.heads.base import LogTrainer, Trainer, TrainingSet
+from edge_decide_models.heads.modes import (
+    distances_of,
+    fit_modes,
+    known_states,
+    strangeness_of,
+    stretch_for,
+)
 from edge_decide_models.training import advice
 from edge_decide_models.training.calibration import HeldOutRow, calibrate
-from edge_decide_models.training.export import Blueprint, text_encoder, trained_question
-from edge_decide_models.training.precedents import History
+from edge_decide_models.training.columns import train_on_columns
+from edge_decide_models.training.export import Blueprint, text_encoder, untrained_on
+from edge_decide_models.training.job import Settings, Trained, check_trainable
+from edge_decide_models.training.precedents import Recurrences
 from edge_decide_models.vision.extras import require_training
 from edge_decide_models.vision.required_inputs import with_needs
 
-_FEWEST_ROWS = 4
 _WRONG_OPTIONS = 7
 _MOST_LOST_IN_GREY = 0.1
 
 
-@dataclass(frozen=True)
-class Settings:
-    target_precision: float = 0.95
-    seed: int = 0
-    epochs: int | None = None
+def train_on(survey: Survey, folder: Path, settings: Settings, note: Note) -> Trained:
+    check_trainable(survey)
+    kind = _trainer_for(survey)
+    if issubclass(kind, LogTrainer):
+        return train_on_columns(survey, kind, folder, settings, note)
+    if settings.history:
+        cause = f"these rows take a {survey.head} head, which has no history"
+        raise DataError("bad_data", f"{cause}. Leave --history out, or give --head table")
+    return _train_on_rows(survey, kind, folder, settings, note)
 
 
-@dataclass(frozen=True)
-class Trained:
-    """What `train --json` prints."""
-
-    model: str
-    bundle: str
-    head: str
-    columns: dict[str, str]
-    """How each is read, in words."""
-    split: str
-    """How rows were held out."""
-    min_confidence: float | None
-    """None where no threshold reached the target, so that only repeats are answered."""
-    validation: Report
-
-
-def train_on(survey: Survey, base: Bundle, folder: Path, settings: Settings, note: Note) -> Trained:
-    _check(survey)
-    rows, seed, kind = survey.rows, settings.seed, _trainer_for(survey)
+def _train_on_rows(
+    survey: Survey, kind: type[Trainer], folder: Path, settings: Settings, note: Note
+) -> Trained:
+    rows, seed = survey.rows, settings.seed
+    base = untrained_on(settings.base, settings.backend)
     text = text_encoder(base, kind.token_limits)
     data = _training_set(survey, kind.learned_ids(rows), text, settings, note)
     with_menu = len({row.menu for row in rows if row.menu.options}) > 1
@@ -83,13 +84,12 @@ def train_on(survey: Survey, base: Bundle, folder: Path, settings: Settings, not
     if len(set(situations)) < 2:
         raise DataError("too_few_rows", "every row has the same situation. Add different ones")
     split = splits.split(survey, situations, seed)
-    history = History(situations, [repeats.answer_hash(row.label) for row in rows])
+    recurrences = Recurrences(situations, [repeats.answer_hash(row.label) for row in rows])
     note(f"training a {survey.head} head, validated by {split.method}")
     trainer, made = kind(data), {"epochs": settings.epochs, "rows": len(rows)}
-    question = trained_question(rows)
-    blueprint = Blueprint(
-        base, data.text, survey.head, question, data.learned, survey.schema, seed, made
-    )
+    question = trained_question(survey.log.menus)
+    parts = survey.head, question, data.learned, survey.schema, seed, made, settings.sources
+    blueprint = Blueprint(base if survey.abilities.needs_encoder else None, text.limits, *parts)
     calibration = _uncalibrated(survey, base.manifest.calibration, settings, trainer)
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -97,6 +97,8 @@ def train_on(survey: Survey, base: Bundle, folder: Path, settings: Settings, not
             fit = trainer.fit(on, Path(scratch))
             if fit.vision:
                 fit = replace(fit, vision=_completed(fit.vision, survey, reads_grey))
+            if survey.abilities.reads_facts:
+                fit = replace(fit, states=_states(survey, data, on))
             precedents = repeats.to_tensors(met, with_menu=with_menu)
             negations = _negations(data, on)
             return blueprint.bundle(fit, calibration, negations, precedents, Path(scratch))
@@ -114,13 +116,13 @@ def train_on(survey: Survey, base: Bundle, folder: Path, settings: Settings, not
             del model
         calibration = structs.replace(
             calibrate([*trials.values()], calibration, trainer.even_odds),
-            min_repeat_confidence=history.min_confidence(settings.target_precision),
+            min_repeat_confidence=recurrences.min_confidence(settings.target_precision),
         )
         reads_grey = _reads_grey([*trials.values()], data)
-        bundle = fitted(range(len(rows)), history.in_the_end(), reads_grey)
+        bundle = fitted(range(len(rows)), recurrences.in_the_end(), reads_grey)
         loader.export(bundle, folder)
     outcomes = []
-    for row, situation, precedent in zip(rows, situations, history.as_it_went(), strict=True):
+    for row, situation, precedent in zip(rows, situations, recurrences.as_it_went(), strict=True):
         if trial := trials.get(situation):
             features = Features() if precedent else trial.evidence.features
             evidence = structs.replace(trial.evidence, features=features, precedent=precedent)
@@ -150,27 +152,8 @@ def _reads_grey(trials: Sequence[HeldOutRow], data: TrainingSet) -> bool:
     return blank_pictures.has_grey(pictures) or sum(losses) <= _MOST_LOST_IN_GREY * len(losses)
 
 
-def _check(survey: Survey) -> None:
-    rows = survey.rows
-    if len(rows) < _FEWEST_ROWS:
-        raise DataError(
-            "too_few_rows",
-            f"it takes {_FEWEST_ROWS} rows to learn and validate, and there are {len(rows)}. "
-            "Give each answer several, ten or more if you can",
-        )
-    if all(len(row.menu.answers) == 1 for row in rows):
-        raise DataError("bad_data", "there is only one option. Add rows with other labels")
-    most, limit = max(len(row.menu.options) for row in rows), survey.abilities.most_options
-    if most > limit:
-        raise DataError(
-            "too_many",
-            f"there are {most} options, and a {survey.head} head takes {limit}. "
-            "Check that --label names what was done and not a reading, or use --head text",
-        )
-
-
-def _trainer_for(survey: Survey) -> type[Trainer]:
-    if not survey.has_pictures:
+def _trainer_for(survey: Survey) -> type[Trainer] | type[LogTrainer]:
+    if not survey.log.has_pictures:
         return trainer_for(survey.head)
     require_training()
     from edge_decide_models.vision.trainer import PictureTrainer
@@ -208,6 +191,25 @@ def _uncalibrated(
         new_option_confidence=default.min_confidence,
         knows_new_options=trainer.knows_new_options,
     )
+
+
+def _states(survey: Survey, data: TrainingSet, some: Sequence[int]) -> Tensors:
+    """The combinations of the readings that every situation has."""
+    assert survey.schema
+    assert data.reader
+    fields, reader = survey.schema.situation, data.reader
+    scales = np.array(
+        [at for key, at in reader.own_scales[0].items() if fields[key].required], np.intp
+    )
+    if len(scales) < 2 or len(some) < 10 * len(scales):
+        return {}
+    rows = np.array([full_row(data.features[at].items, reader)[scales] for at in some])
+    modes, earlier = (
+        fit_modes(each, np.zeros(len(each), np.intp), 1, most=8)
+        for each in (rows, rows[: len(rows) * 3 // 4])
+    )
+    later = strangeness_of(earlier, distances_of(earlier, rows[len(rows) * 3 // 4 :]))
+    return known_states(modes, scales, [stretch_for([later])])
 
 
 def _negations(data: TrainingSet, some: Sequence[int]) -> set[int]:

@@ -11,7 +11,7 @@ _TRUST, _TRUST_ROWS = 0.95, 2
 """Before any evidence, a repeat keeps its label this often, with the weight of this many rows."""
 
 
-class History:
+class Recurrences:
     """`situations` and `answers` have a hash for each row, oldest first."""
 
     def __init__(self, situations: Sequence[int], answers: Sequence[int]) -> None:

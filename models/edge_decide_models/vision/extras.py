@@ -6,4 +6,4 @@ from edge_decide.errors import require
 def require_training() -> None:
     """Before the run, and not at its end where the graphs are written."""
     for package in ("torch", "PIL", "onnx", "onnxscript"):
-        require(package, "train,vision", "training on pictures")
+        require(package, "learn,vision", "training on pictures")

@@ -13,9 +13,9 @@ from edge_decide import heap
 from edge_decide.encoders.picture import Vision
 from edge_decide.errors import DataError
 from edge_decide.heads.base import Tensors
-from edge_decide.heads.facts.head import Indexes
 from edge_decide.inputs import blank_pictures
 from edge_decide.request.frames import Pixels
+from edge_decide.vectors import Indexes
 from edge_decide_models.data.pictures import pixels_of
 from edge_decide_models.heads.base import Fit
 from edge_decide_models.heads.facts.fit import FactsExample, FactsNetwork, FactsTask

@@ -31,7 +31,11 @@ class Scores(Struct, frozen=True):
     bad_facts: tuple[str, ...] = ()
     strange_facts: tuple[str, ...] = ()
     unused_facts: tuple[str, ...] = ()
-    """These three are of the options, as `Reading` has them of the situation."""
+    """These three are of the options, as `Features` has them of the situation."""
+    unknown_state: tuple[str, ...] = ()
+    """If the readings together are unlike all that training met, those that are to blame."""
+    abnormal: tuple[str, ...] = ()
+    """For a model of normal running, the readings that make this abnormal."""
     state: State = None
     """The memory, with this request taken in."""
 

@@ -27,7 +27,8 @@ def make_decision(
     menu = evidence.menu.asked
     temperature = calibration.temperatures.get(menu.type, math.inf)
     probabilities = softmax(evidence.menu.logits(scores.logits), temperature)
-    bad_facts = (*features.bad, *scores.bad_facts)
+    # In an unknown state, far readings are true ones, and no failed sensors.
+    bad_facts = scores.bad_facts if scores.unknown_state else (*features.bad, *scores.bad_facts)
     strange_facts = (*features.strange, *scores.strange_facts)
     doubt: Reason | None
     if bad_facts:
@@ -36,6 +37,8 @@ def make_decision(
         doubt, least = "unfamiliar", 0.0
     elif evidence.lacks_memory:
         doubt, least = "no_memory", 0.0
+    elif scores.unknown_state and (features.bad or not precedent):
+        doubt, least = "unfamiliar", 0.0
     elif precedent and precedent.answer in (hashes := answer_hashes(menu)):
         probabilities = _following(precedent, hashes.index(precedent.answer), probabilities)
         doubt, least = None, 0.0 if precedent.unanimous else calibration.min_repeat_confidence
@@ -65,6 +68,7 @@ def make_decision(
         bad_facts=(*bad_facts, *strange_facts),
         unused_facts=(*features.unused, *scores.unused_facts),
         untrained=scores.untrained,
+        blamed=scores.abnormal or (scores.unknown_state if reason == "unfamiliar" else ()),
     )
 
 

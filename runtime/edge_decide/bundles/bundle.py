@@ -159,7 +159,13 @@ def read_manifest(folder: Path, name: str = MANIFEST_NAME) -> Bundle:
     except OSError as error:
         remedy = "Give a folder that `edge-decide train` or `edge-decide model export` wrote"
         raise _unreadable(path, error, remedy) from None
-    except (ValueError, TypeError, RecursionError, msgspec.ValidationError) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        msgspec.ValidationError,
+    ) as error:
         raise ModelError("bad_bundle", f"{path} is damaged: {error}. {_COPY_AGAIN}") from None
     paths = {file: folder / file.name for file in manifest.files}
     sources = (path, paths[manifest.weights]) if manifest.weights else ()

@@ -22,6 +22,7 @@ class Inspection:
     inputs: tuple[str, ...]
     requires: tuple[str, ...]
     memory: bool
+    history: int | None
     base: str
     backends: list[str]
     bytes: int
@@ -56,6 +57,7 @@ def inspect(bundle: Bundle, place: Path) -> Inspection:
         manifest.inputs,
         manifest.requires,
         manifest.has_memory,
+        manifest.history.rows if manifest.history else None,
         manifest.base,
         list(manifest.encoders),
         sum(bundle.paths[file].stat().st_size for file in manifest.files),
@@ -81,6 +83,7 @@ def in_words(found: Inspection) -> Iterator[str]:
         ],
         "reads": [", ".join(found.inputs)],
         "memory": ["yes, so each request must name its stream" * found.memory],
+        "history": [f"the last {found.history} rows" * bool(found.history)],
         "frames": list(_frames(found.frames, found.reader_bytes)) if found.frames else [],
         "size": [f"{found.bytes / 1e6:.1f} MB, in bundle format {found.format}"],
         "made": [
@@ -102,7 +105,7 @@ def _read(fields: Mapping[str, Field]) -> dict[str, Field]:
     return {
         shown(key, "its text"): field
         for key, field in fields.items()
-        if field.kind != "ignored" and key != WHOLE
+        if field.kind not in ("ignored", "burst") and key != WHOLE
     }
 
 

@@ -11,6 +11,7 @@ import safetensors
 from msgspec import structs
 
 from edge_decide import heap
+from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
 from edge_decide.abstention.repeats import Repeats
 from edge_decide.bundles import known_answers, packs, stock
@@ -92,7 +93,7 @@ def load(
 ) -> Parts:
     """On `backend`, or the bundle's first, and with its known answers checked."""
     backend, text = backend or bundle.manifest.own_backend, None
-    if "text" in bundle.manifest.inputs:
+    if bundle.manifest.tokenizer:
         text = _text_encoder(bundle, backend, threads, Shared() if shared is None else shared)
     try:
         parts = assemble(bundle, BACKENDS.get(backend, "fp32"), text)
@@ -114,7 +115,12 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
     )
     experience, reader, pictures = read_tensors(experience_file), None, None
     if manifest.schema:
-        reader = FeatureReader(manifest.schema, manifest.learned, as_text=not head.reads_facts)
+        reader = FeatureReader(
+            manifest.schema,
+            manifest.learned,
+            as_text=not head.reads_facts,
+            trusts_far=not head.needs_labels,
+        )
     if manifest.vision and head.reads_pictures:
         pictures = PictureEncoder(manifest.vision, bundle.paths, experience["looks"])
     given = HeadParts(
@@ -124,7 +130,9 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
         manifest.learned,
         manifest.calibration,
         Topics(experience.get("topics", np.zeros((0, WIDTH), np.float32))),
+        KnownStates(experience, reader) if reader and "states.means" in experience else None,
         bool(manifest.memory),
+        manifest.history or None,
         precision,
         text,
         reader,

@@ -15,6 +15,7 @@ from edge_decide.encoders.spans import TokenLimits
 from edge_decide.files import File
 from edge_decide.heads import head_named
 from edge_decide.heads.base import Head
+from edge_decide.inputs.history import History
 from edge_decide.inputs.schema import Schema
 from edge_decide.request.menu import Menu
 
@@ -63,6 +64,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     schema: Schema | None = None
     memory: Literal["gru"] | UnsetType = UNSET
     vision: Vision | UnsetType = UNSET
+    history: History | UnsetType = UNSET
     known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
     indexes: tuple[str, ...] | UnsetType = UNSET
@@ -70,8 +72,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         head = self.abilities
-        if head.needs_encoder and not (self.tokenizer and self.encoders):
-            raise ValueError(f"a {self.head} head needs a tokenizer and an encoder")
+        parts = self.base, self.tokenizer, self.encoders
+        if (head.needs_encoder or any(parts)) and not all(parts):
+            raise ValueError("to read text, it needs a base, a tokenizer and an encoder")
         if not self.encoders.keys() <= BACKENDS.keys():
             raise ValueError(f"its encoders may be for {' or '.join(BACKENDS)}, and no other")
         if self.weights is None and not head.has_default:
@@ -85,7 +88,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def has_memory(self) -> bool:
-        return bool(self.memory or (self.vision and self.vision.memory))
+        return bool(self.memory or self.history or (self.vision and self.vision.memory))
 
     @property
     def order(self) -> tuple[str, ...]:

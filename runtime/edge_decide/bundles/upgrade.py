@@ -11,8 +11,9 @@ from edge_decide.errors import ModelError, quoted
 from edge_decide.heads import HEADS
 
 FORMAT = 6
-FEATURES = ("memory", "vision")
-"""The manifest's fields that change the answers, and that not every release knows."""
+_FIELDS = ("memory", "vision", "history")
+FEATURES = (*_FIELDS, "bursts")
+"""What changes the answers, and not every release knows."""
 
 _OLD_HEADS = {"text", "facts", "cross"}
 _OLD_FORMATS = {3: _OLD_HEADS, 4: _OLD_HEADS | {"memory"}, 5: _OLD_HEADS | {"memory", "vision"}}
@@ -24,8 +25,10 @@ def upgraded(fields: Mapping[str, Any], place: object) -> dict[str, Any]:
         cause = f"has bundle format {quoted(fields['format'])}"
         raise _too_new(f"{place} {cause}, and this release reads formats up to {FORMAT}")
     listed = {**_lists_of(fields), **fields}
-    needed = dict.fromkeys([listed.get("head"), *listed["requires"]])
-    if unknown := [name for name in needed if name not in (*HEADS, *FEATURES)]:
+    head, requires = listed.get("head"), listed["requires"]
+    if not isinstance(head, str) or head in FEATURES or isinstance(requires, str):
+        raise ValueError("it needs a head, and a list of what it requires")
+    if unknown := sorted({head, *requires} - {*HEADS, *FEATURES}):
         raise _too_new(f"{place} requires {quoted(unknown)}, which this release does not have")
     return listed
 
@@ -42,9 +45,11 @@ def described(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _lists_of(fields: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     parts = {"text": "tokenizer", "facts": "schema", "pictures": "vision"}
+    facts = (fields.get("schema") or {}).get("situation", {}).values()
+    bursts = ["bursts"] * any(fact.get("kind") == "burst" for fact in facts)
     return {
         "inputs": tuple(name for name, part in parts.items() if fields.get(part)),
-        "requires": (fields.get("head", ""), *filter(fields.get, FEATURES)),
+        "requires": (fields.get("head", ""), *filter(fields.get, _FIELDS), *bursts),
     }
 
 

@@ -24,7 +24,7 @@ from edge_decide.streams import Streams
 _BAR_WIDTH = 30
 _INFLUENCES = 8
 _EXPLANATIONS: dict[Reason, str] = {
-    "bad_reading": "a reading is absent, failed or far out of range, and the bars leave it out",
+    "bad_reading": "a reading is absent, failed or far out of range, and the percentages ignore it",
     "no_memory": "the model has a memory, and holds nothing of this stream",
     "unfamiliar": "this is unlike anything that the model knows",
     "no_fit": "no option matches the situation",
@@ -117,6 +117,7 @@ def _bars(decision: Decision) -> str:
         lines += _influences(decision.best, decision.explanation)
     remarks = {
         "bad facts": decision.bad_facts,
+        "to blame": decision.blamed,
         "facts that the model was not trained on, and did not read": decision.unused_facts,
         "options that the model was not trained on": decision.untrained,
     }

@@ -6,8 +6,10 @@ from edge_decide.heads.base import Head
 
 HEADS = {
     "text": "edge_decide.heads.text.head:HEAD",
+    "table": "edge_decide.heads.table.head:HEAD",
     "facts": "edge_decide.heads.facts.scorer:HEAD",
     "cross": "edge_decide.heads.cross.head:HEAD",
+    "normal": "edge_decide.heads.normal.head:HEAD",
 }
 """By the name that bundles store. Where several could do, `train` takes the first."""
 

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from edge_decide import limits
 from edge_decide.abstention.evidence import Scores
+from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
 from edge_decide.abstention.thresholds import Calibration
 from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.picture import PictureEncoder
 from edge_decide.encoders.spans import TextEncoder
 from edge_decide.inputs.features import FeatureReader, Features
+from edge_decide.inputs.history import History
 from edge_decide.request.menu import Menu, Ordered
 from edge_decide.request.request import Question
 from edge_decide.vectors import Floats, State
@@ -60,7 +62,9 @@ class HeadParts:
     learned: tuple[str, ...]
     calibration: Calibration
     topics: Topics
+    states: KnownStates | None
     has_memory: bool
+    history: History | None
     precision: str
     text: TextEncoder | None
     reader: FeatureReader | None
@@ -76,6 +80,10 @@ class Head:
     reads_facts: bool = False
     """It reads each fact by itself, and numbers as numbers. Any other reads them written out."""
     reads_pictures: bool = False
+    has_fixed_options: bool = False
+    """It knows options only by their ids, and reads none of their words or facts."""
+    needs_labels: bool = True
+    """Else it learns from normal running, and takes a far reading for a true one."""
     can_remember: bool = False
     has_default: bool = False
     """It answers with no training, and keeps the default model for options that are new to it."""

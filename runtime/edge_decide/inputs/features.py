@@ -1,21 +1,24 @@
 """A situation or option as a model reads it: wordings, names, and numbers as numbers."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import count
 
 from msgspec import Struct, structs
 
 from edge_decide.cache import MIB, Cache
+from edge_decide.inputs import bursts
 from edge_decide.inputs.numbers import CODE, Mention, clauses, parts_of, spelled
 from edge_decide.inputs.schema import (
     ANY_WORD,
     WHOLE,
     Field,
     Schema,
+    is_failure_code,
     is_in_text,
     key_in_text,
     keyed,
@@ -64,6 +67,10 @@ class Features(Struct):
     unused: list[str] = []
     """The facts that training never met."""
     pictures: list[Pixels] = []
+    far: list[tuple[int, float]] = []
+    """The scale and number of each bad fact that is only far out of range, and may be true."""
+    time: float = math.nan
+    """For a model with a history."""
 
 
 def read_whole(situation: Situation) -> Features:
@@ -74,10 +81,14 @@ def read_whole(situation: Situation) -> Features:
 class FeatureReader:
     """Numbers the schema's names and scales, in an order that is part of the bundle format."""
 
-    def __init__(self, schema: Schema, learned: Sequence[str], *, as_text: bool) -> None:
+    def __init__(
+        self, schema: Schema, learned: Sequence[str], *, as_text: bool, trusts_far: bool = False
+    ) -> None:
+        """One that `trusts_far` takes a far reading for a true one, unless it is a failure code."""
         names, scales = count(1), count()
         self.option_names = dict(zip(learned, names, strict=False))
         self._situation = _Fields(schema.situation, names, scales, of_options=False)
+        self._situation.trusts_far = trusts_far
         self._options = _Fields(schema.options, names, scales, of_options=True)
         self.name_count, self.scale_count = next(names), next(scales)
         self.rank_scales = {scale for each in self._options.ranks.values() for scale in each}
@@ -85,6 +96,7 @@ class FeatureReader:
         self.own_scales = self._situation.own_scales, self._options.own_scales
         """Each quantity's, by its key: the situation's, then the options'."""
         self._as_text = as_text
+        self._bursts = {key for key, field in schema.situation.items() if field.kind == "burst"}
         self._reads_instructions = schema.reads_instructions
         used = [
             key
@@ -94,7 +106,7 @@ class FeatureReader:
         self._only_key = used[0] if len(used) == 1 else None
 
     def situation(self, situation: Situation, has_frames: bool = False) -> Features:
-        facts, features = situation.facts, Features()
+        facts, features = self.summarized(situation).facts, Features()
         if facts and not self._as_text and (items := self._situation.read_steady(facts)):
             return Features(items=items)
         if self._only_key == WHOLE and any(isinstance(fact.path[0], str) for fact in facts):
@@ -109,6 +121,28 @@ class FeatureReader:
             texts = (f"{'' if key in bare else key + ': '}{spelled(value)}" for key, value in kept)
             features.text = "; ".join(texts) or "no readings"
         return features
+
+    def items_of(self, fact: Fact) -> list[Item]:
+        """One fact by itself, for training on a whole column at once."""
+        self._situation.read([fact], features := Features(), is_whole=False)
+        return features.items
+
+    def key_at(self, place: int) -> str:
+        """The fact behind a scale, or behind a name where those are counted on from the scales."""
+        return shown(self._keys[place])
+
+    @cached_property
+    def _keys(self) -> dict[int, str]:
+        names = {self.scale_count + row: key for (key, _), row in self._situation.names.items()}
+        return names | {scale: key for key, scale in self.own_scales[0].items()}
+
+    def summarized(self, situation: Situation) -> Situation:
+        """With the measures of its bursts, where the model was trained on any."""
+        return (
+            bursts.summarized(situation, self._bursts.__contains__)[0]
+            if self._bursts
+            else situation
+        )
 
     def instructions(self, menu: Menu) -> list[Item]:
         if not (self._reads_instructions and menu.options and menu.instructions.strip()):
@@ -166,20 +200,21 @@ class _Fields:
         scales: Iterator[int],
         of_options: bool,
     ) -> None:
+        self.trusts_far = False
         self.ranks: dict[str, tuple[int, ...]] = {}
         self._fields = fields
         self._shown = partial(shown, whole="text" if of_options else "the situation")
         self._required = {key for key, field in fields.items() if field.required}
-        self._names: dict[tuple[str, str | None], int] = {}
+        self.names: dict[tuple[str, str | None], int] = {}
         self._quantities: dict[str, tuple[Field, Form]] = {}
         for key, field in sorted(fields.items()):
-            self._names |= {(key, value): next(names) for value in (None, *field.names)}
+            self.names |= {(key, value): next(names) for value in (None, *field.names)}
             if of_options and field.kind != "name" and not is_in_text(key):
                 ranks = 1 if field.kind == "quantity" else _RANKED_NUMBERS
                 self.ranks[key] = tuple(next(scales) for _ in range(ranks))
             if field.kind == "quantity":
                 own = (next(scales), *self.ranks.get(key, ()))
-                form = Form((key.replace(".", " "),), (self._names[key, None],), own)
+                form = Form((key.replace(".", " "),), (self.names[key, None],), own)
                 self._quantities[key] = (field, form)
         self.own_scales = {key: form.scales[0] for key, (_, form) in self._quantities.items()}
         self._plans = Cache[tuple[Path, ...], _Plan](MIB // 4)
@@ -209,7 +244,9 @@ class _Fields:
         ]
         return [(at, field.low, field.high, form) for at, field, form in known]
 
-    def read(self, facts: Sequence[Fact], features: Features) -> list[tuple[str, float | str]]:
+    def read(
+        self, facts: Sequence[Fact], features: Features, *, is_whole: bool = True
+    ) -> list[tuple[str, float | str]]:
         """Add the facts to `reading`. Returns the keys and values of those that may be used."""
         met, kept = set(), []
         for key, value, fact in keyed(facts):
@@ -219,15 +256,19 @@ class _Fields:
             field = self._fields[key]
             if field.kind == "quantity":
                 _, form = self._quantities[key]
-                if isinstance(value, float) and field.admits(value):
+                if isinstance(value, float) and self._admits(field, value):
                     features.items.append((form, (value,) * len(form.scales)))
                 else:
+                    if isinstance(value, float) and not is_failure_code(value):
+                        features.far.append((form.scales[0], value))
                     value = None
             elif field.kind == "ignored":
                 continue
+            elif field.kind == "burst":  # a burst's samples have been replaced by its measures
+                value = None
             elif value is not None and field.kind == "name":
                 text = spelled(value)
-                names = (self._names[key, None], *self._name(key, text, features, fact.name))
+                names = (self.names[key, None], *self._name(key, text, features, fact.name))
                 features.items.append((Form((f"{key.replace('.', ' ')}: {text}",), names), ()))
             elif value is not None:
                 self._text(key, spelled(value), met, features)
@@ -235,8 +276,11 @@ class _Fields:
                 features.bad.append(fact.name)
             else:
                 kept.append((key, value))
-        features.bad += map(self._shown, sorted(self._required - met))
+        features.bad += map(self._shown, sorted(self._required - met) if is_whole else ())
         return kept
+
+    def _admits(self, field: Field, number: float) -> bool:
+        return field.admits(number) or (self.trusts_far and not is_failure_code(number))
 
     def _unknown(self, key: str, value: object, fact: Fact, features: Features) -> str:
         """The key of the list of names that the fact is in. Any other goes on record as unread."""
@@ -256,7 +300,7 @@ class _Fields:
         return ""
 
     def _name(self, key: str, value: str, features: Features, name: str = "") -> tuple[int, ...]:
-        if row := self._names.get((key, value)):
+        if row := self.names.get((key, value)):
             return (row,)
         if self._fields[key].closed:
             features.strange.append(name or self._shown(key))
@@ -279,7 +323,7 @@ class _Fields:
     def _piece(
         self, key: str, text: str, mentions: list[Mention], met: set[str], features: Features
     ) -> Item:
-        names, start = [self._names[key, None]], 0
+        names, start = [self.names[key, None]], 0
         words: list[str] = []
         scales: list[int] = []
         numbers: list[float] = []
@@ -303,7 +347,7 @@ class _Fields:
                 is_split = len(known) == 1 and _COMMA_IN_A_NUMBER.match(
                     text, max(mention.start - 2, 0)
                 )
-                if known[0][0].admits(value) and not is_split:
+                if self._admits(known[0][0], value) and not is_split:
                     scales += [form.scales[0] for _, form in known]
                     scales += self.ranks.get(key, ())[len(words) : len(words) + 1]
                     numbers += [value] * (len(scales) - len(numbers))

@@ -11,13 +11,13 @@ from edge_decide.request.facts import Fact
 from edge_decide.request.failures import FAILURE_CODES, FULL_SCALES
 from edge_decide.request.spelling import folded
 
-Kind = Literal["quantity", "name", "text", "ignored"]
+Kind = Literal["quantity", "name", "text", "burst", "ignored"]
 Keyed = list[tuple[str, float | str | None, Fact]]
 
 WHOLE = ""
 """The key of a situation that is a string, and of an option's own text."""
 ANY_WORD = "(any)"
-_OVERLOAD = 1e30  # instruments report one as 9.9e37, or as the largest float
+OVERLOAD = 1e30  # instruments report one as 9.9e37, or as the largest float
 _IN_TEXT = " AFTER "  # a folded name has no upper case
 
 
@@ -44,7 +44,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
         low, high = self.low, self.high
         if low <= number <= high:
             return True
-        if number in FAILURE_CODES or number in FULL_SCALES:
+        if is_failure_code(number):
             return False
         margin = max((high - low) / 2, abs(high) / 10)
         least, most = low - margin, high + margin
@@ -64,6 +64,11 @@ class Schema(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Field] = {}
     reads_instructions: bool = False
     """Whether the instructions differed between training rows."""
+
+
+def is_failure_code(number: float) -> bool:
+    """For a number that lies outside its trained range."""
+    return number in FAILURE_CODES or number in FULL_SCALES
 
 
 def key_in_text(key: str, after: str) -> str:
@@ -111,7 +116,7 @@ def keyed(facts: Iterable[Fact]) -> Keyed:
             value = as_value(value)
             if isinstance(value, str) and path and isinstance(path[-1], int):
                 key = key.rpartition(".")[0]
-        if isinstance(value, float) and abs(value) >= _OVERLOAD:
+        if isinstance(value, float) and abs(value) >= OVERLOAD:
             value = None
         found.append((key, value, fact))
     found.sort(key=lambda entry: entry[0])

@@ -41,6 +41,8 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     """The facts that the model was not trained on, and so did not read."""
     untrained: tuple[str, ...] = ()
     """The options that a trained model has never met, and so judged by their words alone."""
+    blamed: tuple[str, ...] = ()
+    """The readings that make the situation abnormal, or unlike all that training met."""
     explanation: Explanation | None = None
     ticket: str | None = None
     """From a service with a journal: the name under which the right answer can be told."""

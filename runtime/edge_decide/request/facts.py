@@ -15,6 +15,7 @@ Path = tuple[str | int, ...]
 
 _EXACT = 10**15
 _PLAIN_READINGS = 512
+_SAMPLE_SIZE = 8
 _READING = re.compile(r"true|false|\s*[-+]?\d[\d.,]*\s*", re.IGNORECASE)
 
 
@@ -51,7 +52,7 @@ def parse_facts(value: object, what: str) -> tuple[Fact, ...]:
     size = 0
     for fact in _walk(value, (), what):
         facts.append(fact)
-        size += fact.size
+        size += _SAMPLE_SIZE if _is_sample(fact) else fact.size
         if len(facts) > limits.FACTS:
             raise limits.exceeded(what, len(facts), "or more facts", limits.FACTS, "too_many")
         if size > limits.TEXT_CHARACTERS:
@@ -68,9 +69,24 @@ def _plain_readings(table: dict[Any, Any]) -> tuple[Fact, ...]:
         return ()
     if not ({*map(type, table.values())} <= {float, int}):
         return ()
-    if not all([-_EXACT < number < _EXACT for number in table.values()]):  # noqa: C419
+    if not _are_ordinary(table.values()):
         return ()
     return tuple([Fact((name,), table[name] + 0.0) for name in sorted(table)])
+
+
+def _is_sample(fact: Fact) -> bool:
+    """A number in a list with a short name, which cannot spell a huge text."""
+    path = fact.path
+    return (
+        len(path) == 2
+        and type(fact.value) is float
+        and type(path[1]) is int
+        and len(str(path[0])) < 64
+    )
+
+
+def _are_ordinary(numbers: Iterable[float]) -> bool:
+    return all([-_EXACT < number < _EXACT for number in numbers])  # noqa: C419
 
 
 def bad_names(facts: Iterable[Fact]) -> list[str]:
@@ -110,6 +126,16 @@ def _walk(value: object, path: Path, what: str) -> Iterator[Fact]:
         named = ((_name(key, what), child) for key, child in value.items())
         children = sorted(named, key=lambda pair: pair[0])
     elif isinstance(value, list | tuple):
+        if (
+            0 < len(path) < limits.NESTING
+            and value
+            and {*map(type, value)} <= {float, int}
+            and _are_ordinary(value)
+        ):
+            yield from [
+                Fact((*path, at), x + 0.0) for at, x in enumerate(value[: limits.FACTS + 1])
+            ]
+            return
         children = enumerate(value)
     else:
         yield Fact(path, _reading(value, what))

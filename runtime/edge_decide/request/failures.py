@@ -15,7 +15,12 @@ NO_READING_AMONG_NUMBERS = re.compile(
 """Elsewhere, "error" or "none" is news."""
 
 FAILURE_CODES = frozenset(
-    [-1, -127, -999, -999.9, -9999, -99999, 999.9, 9999, 99999, 3276.7, -3276.8, 6553.5]
+    [-1, -127, -196.6, -99.9, -99.99, -999, 3276.7, -3276.8, 6553.5]
+    + [
+        sign * code
+        for code in (999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 999999)
+        for sign in (1, -1)
+    ]
     + [end for bits in (16, 32) for end in (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1, 2**bits - 1)]
 )
 FULL_SCALES = frozenset([-128, -99, 127, 255, 999, 1023, 4095])

@@ -13,7 +13,9 @@ from edge_decide.request.request import Option, Question, QuestionType
 from edge_decide.request.spelling import folded, label_spelling
 
 YES_NO = ("yes", "no")
-_YES_OR_NO = {"true": "yes", "1": "yes", "y": "yes", "false": "no", "0": "no", "n": "no"}
+YES_NO_PREFIX = "yes or no: "
+"""How the learned id of a yes/no question begins."""
+_SPELLINGS = {"true": "yes", "1": "yes", "y": "yes", "false": "no", "0": "no", "n": "no"}
 
 
 class Menu(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -53,7 +55,7 @@ class Menu(Struct, frozen=True, dict=True, omit_defaults=True):
     def learned_ids(self) -> tuple[str, ...]:
         """What training keeps its findings under: each option's id, or a yes/no question."""
         if self.type == "yesno":
-            return (f"yes or no: {folded(self.instructions).rstrip('?')}",)
+            return (f"{YES_NO_PREFIX}{folded(self.instructions).rstrip('?')}",)
         return tuple([option.learned_id for option in self.options])
 
     def answers_named(self, label: str) -> list[str]:
@@ -62,7 +64,7 @@ class Menu(Struct, frozen=True, dict=True, omit_defaults=True):
             return [label]
         spelling = label_spelling(label)
         if self.type == "yesno":
-            spelling = _YES_OR_NO.get(spelling, spelling)
+            spelling = _SPELLINGS.get(spelling, spelling)
         by_id = [answer for answer in self.answers if label_spelling(answer) == spelling]
         return by_id or [option.id for option in self.options if folded(option.text) == spelling]
 

@@ -80,6 +80,8 @@ class Request(Struct, frozen=True):
     stream: str | None = None
     reset: bool = False
     frames: tuple[Frame, ...] = ()
+    time: float | None = None
+    """When it came, in seconds. Only a model with a history reads this, to notice a gap."""
 
 
 _REMEMBERED = Cache[bytes, tuple[Option, ...]](2 * MIB)

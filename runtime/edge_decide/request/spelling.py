@@ -12,6 +12,6 @@ def folded(text: str) -> str:
 
 
 def label_spelling(label: str) -> str:
-    """Nor does a spreadsheet's "2.0" for 2 make another label."""
+    """Nor does a spreadsheet's "2.0" for 2 make another label, or a full stop at its end."""
     whole = _PADDED_WHOLE_NUMBER.fullmatch(label.strip())
-    return whole[1] if whole else folded(label)
+    return whole[1] if whole else folded(label.strip().rstrip(".!,;") or label)

@@ -58,9 +58,9 @@ def test_a_cortex_m3_decides_as_the_decider_does_through_a_kill_and_a_reset(
     tool, tmp_path, socket_path
 ):
     qemu = [tool("qemu-system-arm"), "-M", "mps2-an385", "-display", "none"]
-    train(tmp_path, robot_rows("train"), "--epochs", 15)
+    train(tmp_path, robot_rows("train"))
     decider = Decider.load(tmp_path)
-    assert decider.model.manifest.head == "facts"
+    assert decider.model.manifest.head == "table"
     options = decider.model.manifest.question.answers
     situations = [row["situation"] for row in robot_rows("test")]
     expected = {}

@@ -23,8 +23,8 @@ from edge_decide_bridge.dispatch.journaling import QUEUED_BYTES
 from edge_decide_bridge.service import journal_writer as journaling
 from edge_decide_bridge.service.config import JournalConfig
 from edge_decide_bridge.service.journal_writer import JournalWriter
+from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
-from edge_decide_models.data.rows import read_rows
 from operating import command, command_json, entries, until
 from support import BELT, JOBS, ROOT, cable, run, service
 from tasks import FAULT_ROWS, FAULTS

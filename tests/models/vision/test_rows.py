@@ -8,8 +8,9 @@ from edge_decide.encoders.picture import Vision
 from edge_decide.files import File
 from edge_decide.request.request import parse_request
 from edge_decide_models.data.columns import ColumnChoices
+from edge_decide_models.data.log import Log
+from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
-from edge_decide_models.data.rows import read_rows
 from edge_decide_models.data.survey import survey
 from edge_decide_models.vision.required_inputs import with_needs
 from scenes import in_base64, part, saved
@@ -98,7 +99,7 @@ def test_the_column_of_pictures_is_chosen_like_any_other(album, wishes, readings
         for at, (name, label) in enumerate(NAMED)
     ]
     rows = read_rows(Source(write_lines(album / "rows.jsonl", rows)), print, wanted=wishes.wants)
-    found = survey(rows, None, wishes, print).readings
+    found = survey(Log.of(rows), None, wishes, print).readings
     assert {key for key, how in found.items() if not how.startswith("ignored")} == readings
 
 
@@ -108,7 +109,7 @@ def test_a_model_for_rows_with_and_without_pictures_knows_which_need_one(album):
         {"situation": {"note": "jam"}, "label": "b", "question": {"options": ["b", "c"]}},
     ]
     seen, unseen = read_rows(Source(write_lines(album / "rows.jsonl", rows)), print)
-    schema = survey([seen, unseen], None, ColumnChoices(), print).schema
+    schema = survey(Log.of([seen, unseen]), None, ColumnChoices(), print).schema
     vision = with_needs(Vision(16, 16, File("a", ""), "fp32"), [seen], [unseen], schema)
     assert (vision.required, vision.needed_for, vision.needs) == (False, ("across",), ("load",))
 

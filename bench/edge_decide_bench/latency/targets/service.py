@@ -20,7 +20,7 @@ _READY = "edge-decide: ready"
 
 
 @dataclass(frozen=True)
-class Service:
+class ServiceProcess:
     host: LinkClient
     pid: int
 
@@ -54,12 +54,12 @@ class Service:
 @contextmanager
 def served(
     flags: list[str], link: Link, settings: LineSettings, trained: Menu | None
-) -> Iterator[Service]:
+) -> Iterator[ServiceProcess]:
     with (
         serving(flags, link, settings) as (address, pid),
         closing(connect(link, address, settings, trained)) as host,
     ):
-        yield Service(host, pid)
+        yield ServiceProcess(host, pid)
 
 
 @contextmanager

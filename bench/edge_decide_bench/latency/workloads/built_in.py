@@ -64,6 +64,7 @@ _SIDES = ("on", "at", "for", "by")
 _OPTION_COUNTS = {"many-options": 240, NEW_OPTIONS: 8}
 _REPORT_TOKENS = 200
 _MOST_SERIES = 100
+_BURST = 1024
 _CAMERA = (320, 240)
 
 
@@ -178,7 +179,7 @@ def _with_new_options(texts: Iterator[tuple[str, str]], count: int, series: int)
 
 
 def _telemetry(manifest: Manifest, series: int, has_new_words: bool) -> Iterator[Query]:
-    """The facts that a `facts` model was trained on, with new numbers, and its own options."""
+    """The facts that a model was trained on, with new numbers, and its own options."""
     assert manifest.schema
     rng, schema, question = random.Random(series), manifest.schema, manifest.question
     ids: Sequence[str] = question.answers if question else OPTIONS[:8]
@@ -195,6 +196,7 @@ def _telemetry(manifest: Manifest, series: int, has_new_words: bool) -> Iterator
                 {"id": each, "text": f"{each} {own.pop(WHOLE)}", "facts": own}
                 for each, own in zip(ids, facts, strict=True)
             ]
+        asked |= {"stream": f"bench {series}"} if manifest.history else {}
         yield Query({"situation": situation.get(WHOLE) or situation, **asked})
 
 
@@ -213,7 +215,9 @@ def _frames(manifest: Manifest, series: int, as_jpeg: bool) -> Iterator[Query]:
 
 
 def _made_up(fields: Mapping[str, Field], rng: random.Random) -> dict[str, Any]:
-    def value(field: Field) -> float | str:
+    def value(field: Field) -> float | str | list[float]:
+        if field.kind == "burst":
+            return [round(rng.gauss(0, 1), 3) for _ in range(_BURST)]
         if field.kind == "quantity":
             return float(f"{rng.uniform(field.low, field.high):.4g}")
         return rng.choice(field.names or _SYMPTOMS)
@@ -229,8 +233,9 @@ def _made_up(fields: Mapping[str, Field], rng: random.Random) -> dict[str, Any]:
             numbers = [f"at {value(places[key, ANY_WORD])}"]
         return "; ".join(numbers) or "no change"
 
+    measures = tuple(f"{key}." for key, field in fields.items() if field.kind == "burst")
     return {
         key: text(key) if field.kind == "text" else value(field)
         for key, field in fields.items()
-        if field.kind != "ignored" and not is_in_text(key)
+        if field.kind != "ignored" and not is_in_text(key) and not key.startswith(measures)
     }

@@ -621,7 +621,7 @@ static ed_status read_decision(const ed_client *client, const char *verb, char *
             answer->score = take_number(&extra);
         else if (take(&extra, "all="))
             answer->shares = extra;
-        else if (take(&extra, "bad=") && !*answer->detail)
+        else if ((take(&extra, "bad=") || take(&extra, "blame=")) && !*answer->detail)
             answer->detail = extra;
     }
     return is_choice ? ED_CHOICE : ED_ABSTAIN;

@@ -110,7 +110,7 @@ typedef struct {
     bool unused_facts;  /* The model does not read some of the facts. */
     int32_t score;      /* For a score, the expected level in hundredths. Otherwise -1. */
     const char *reason; /* Why it abstained, or the error's code. Otherwise "". */
-    const char *detail; /* The first bad fact, or the error's message. "..." ends a cut one. */
+    const char *detail; /* The first bad or blamed fact, or the error's message. "..." ends a cut one. */
     const char *shares; /* For ed_permille. */
     ed_ticket ticket;   /* For ed_tell. */
 } ed_answer;

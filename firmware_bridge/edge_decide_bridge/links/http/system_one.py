@@ -168,7 +168,7 @@ def _answer(asked: NamedRequest, decision: Decision) -> dict[str, Any]:
             "legend": _numbered(asked.levels),
             "probabilities": _numbered(shares),
         }
-    extras = ("reason", "bad_facts", "unused_facts", "untrained", "ticket")
+    extras = ("reason", "bad_facts", "unused_facts", "untrained", "blamed", "ticket")
     return answer | {f"x_{name}": value for name in extras if (value := getattr(decision, name))}
 
 

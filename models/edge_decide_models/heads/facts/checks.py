@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_decide.errors import ModelError
-from edge_decide.heads.facts.head import FactsHead, Indexes, Numbers
+from edge_decide.heads.facts.head import FactsHead
+from edge_decide.vectors import Indexes, Numbers
 from edge_decide_models.data.records import Note
 from edge_decide_models.heads.facts.fit import FactsExample, FactsTask, fit
 

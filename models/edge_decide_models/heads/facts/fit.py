@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_decide.heads.facts.head import INNER, Indexes, Layout, Numbers, Scales
+from edge_decide.heads.facts.head import INNER, Layout, Scales
 from edge_decide.inputs.features import FeatureReader
-from edge_decide.vectors import Floats
+from edge_decide.vectors import Floats, Indexes, Numbers
 from edge_decide_models.heads.facts.knots import fit_scales
 from edge_decide_models.heads.facts.network import CENTRING_SITUATIONS, FactsModule, beside_frame
 from edge_decide_models.heads.facts.table import Embeddings

@@ -5,7 +5,8 @@ from collections.abc import Container, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_decide.heads.facts.head import Indexes, Numbers, Scales
+from edge_decide.heads.facts.head import Scales
+from edge_decide.vectors import Indexes, Numbers
 
 _QUANTILES = 52
 _STEPS = 6

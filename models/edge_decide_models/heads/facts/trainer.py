@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_decide.encoders.words import Words, row_of
 from edge_decide.heads.facts import scorer
 from edge_decide.heads.facts.head import Layout
 from edge_decide.inputs.features import Form
@@ -20,14 +21,14 @@ class FactsTrainer(Trainer):
     def __init__(self, data: TrainingSet) -> None:
         super().__init__(data)
         assert data.reader
-        words = scorer.Words(data.text)
+        words = Words(data.text)
         wordings: dict[tuple[str, ...], int] = {}
         rows: list[Floats] = []
 
         def number(form: Form) -> int:
             if form.texts not in wordings:
                 wordings[form.texts] = len(rows)
-                rows.append(scorer.row_of(form, words.encode(words.tokenize([form]))))
+                rows.append(row_of(form, words.encode(words.tokenize([form]))))
             return wordings[form.texts]
 
         layouts: dict[object, tuple[Layout, NDArray[np.intp]]] = {}

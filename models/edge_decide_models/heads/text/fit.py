@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_decide.encoders.session import quantized
-from edge_decide.heads.facts.head import Indexes
 from edge_decide.heads.text.head import BUCKETS, LANDMARKS, kernel
-from edge_decide.vectors import Floats
+from edge_decide.vectors import Floats, Indexes
 
 _PILOT_ROWS = 1024
 _BLOCK_ROWS = 1024

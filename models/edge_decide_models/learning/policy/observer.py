@@ -10,13 +10,14 @@ from msgspec import Struct, structs
 
 from edge_decide.abstention.negations import negations_in
 from edge_decide.encoders.spans import TextEncoder
+from edge_decide.encoders.words import Words, row_of
 from edge_decide.errors import quoted
 from edge_decide.heads.facts import scorer
-from edge_decide.heads.facts.head import ANCHOR, Indexes, Layout, Numbers, flattened
+from edge_decide.heads.facts.head import ANCHOR, Layout, flattened
 from edge_decide.inputs.features import CODE_SCALE, FeatureReader, Features, Form, Item, read_whole
 from edge_decide.inputs.schema import Field, Schema, shown
 from edge_decide.request.menu import Menu
-from edge_decide.vectors import Floats
+from edge_decide.vectors import Floats, Indexes, Numbers
 from edge_decide_models.data.records import blaming
 from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.facts.knots import fit_scales
@@ -74,7 +75,7 @@ class Observer:
         self.met = Met()
         self.schema, self.learned, self.text = schema, tuple(learned), text
         self.reader = FeatureReader(unbounded(schema), learned, as_text=False)
-        self.words = scorer.Words(text)
+        self.words = Words(text)
         self._wordings: list[Floats] = []
         self._numbered: dict[tuple[str, ...], int] = {}
         self._offer = lru_cache(1024)(self._read_offer)
@@ -147,7 +148,7 @@ class Observer:
 
     def _number(self, form: Form) -> int:
         if (number := self._numbered.get(form.texts)) is None:
-            row = scorer.row_of(form, self.words.encode(self.words.tokenize([form])))
+            row = row_of(form, self.words.encode(self.words.tokenize([form])))
             number = self._numbered[form.texts] = len(self._wordings)
             self._wordings.append(row)
         return number

@@ -18,7 +18,7 @@ from edge_decide.encoders.picture import GIST_ROWS
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.heads.base import made_up_rows
 from edge_decide.inputs.features import CODE_SCALE, Form, Item
-from edge_decide.vectors import Floats, State
+from edge_decide.vectors import Floats, Indexes, Numbers, State
 
 LAYOUT_GRAPH = Path(__file__).with_name("facts_layout.onnx")
 LOGITS_GRAPH = Path(__file__).with_name("facts_logits.onnx")
@@ -29,9 +29,6 @@ INNER = 64
 ATTENTION_HEADS = 4
 ANCHOR = Form((), (0,))
 """The first fact of every situation, so that the options always have one to attend to."""
-
-Indexes = NDArray[np.intp]
-Numbers = NDArray[np.float64]
 
 
 def _shapes() -> dict[str, tuple[int, ...]]:

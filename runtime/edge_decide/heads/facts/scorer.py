@@ -8,72 +8,18 @@ from msgspec import Struct
 from edge_decide import limits
 from edge_decide.abstention.evidence import Scores, Sign
 from edge_decide.cache import MIB, Cache
-from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.picture import Seen
-from edge_decide.encoders.spans import TextEncoder, windows_of
-from edge_decide.encoders.tokenizer import Tokens, can_read
+from edge_decide.encoders.tokenizer import Tokens
+from edge_decide.encoders.words import Word, Words, row_of
 from edge_decide.heads.base import Head, HeadParts, Scorer, read_tensors
-from edge_decide.heads.facts.head import BLANK, FactsHead, Inputs, Layout, Numbers, flattened
+from edge_decide.heads.facts.head import BLANK, FactsHead, Inputs, Layout, flattened
 from edge_decide.inputs.features import FeatureReader, Features, Form, Item
-from edge_decide.request.frames import Pixels
+from edge_decide.inputs.rows import full_row
 from edge_decide.request.menu import Menu, Ordered, complete, in_fixed_order
 from edge_decide.request.request import Question
-from edge_decide.vectors import Floats, State, direction
+from edge_decide.vectors import Numbers, State
 
 _Shape = tuple[tuple[Form, ...], tuple[int, ...]]
-
-
-class Word(Struct, frozen=True):
-    """One text, encoded."""
-
-    direction: Floats
-    tokens: int
-    readable: bool
-
-
-class Words:
-    """Encodes texts, and remembers them."""
-
-    def __init__(self, text: TextEncoder) -> None:
-        self._text = text
-        self.cache = Cache[str, Word](10 * MIB)
-
-    def tokenize(self, forms: Sequence[Form]) -> dict[str, Word | Tokens]:
-        found: dict[str, Word | Tokens] = {}
-        total = 0
-        for text in dict.fromkeys(text for form in forms for text in form.texts):
-            word = found[text] = self.cache.get(text) or self._text.tokenizer.span([text])
-            tokens = len(word) if isinstance(word, list) else word.tokens
-            total += tokens
-            if tokens > self._text.limits.situation:
-                raise limits.exceeded("a text", tokens, "tokens", self._text.limits.situation)
-            if total > limits.MENU_TOKENS:
-                raise limits.exceeded("the request", total, "or more tokens", limits.MENU_TOKENS)
-        return found
-
-    def encode(self, texts: dict[str, Word | Tokens]) -> dict[str, Word]:
-        return {
-            text: self._encode(text, word) if isinstance(word, list) else word
-            for text, word in texts.items()
-        }
-
-    def read(self, text: str) -> Word:
-        return self.encode(self.tokenize([Form((text,))]))[text]
-
-    def _encode(self, text: str, tokens: Tokens) -> Word:
-        windows = windows_of(tokens, self._text.limits)
-        towards = direction(self._text.rows(windows))
-        word = Word(towards, len(tokens), can_read(self._text.tokenizer, windows))
-        self.cache.put(text, word, towards.nbytes)
-        return word
-
-
-def row_of(form: Form, words: dict[str, Word]) -> Floats:
-    if len(form.texts) == 1:
-        return words[form.texts[0]].direction
-    if not form.texts:
-        return np.zeros(WIDTH, np.float32)
-    return direction([np.array([words[text].direction for text in form.texts])])
 
 
 class Offer(Struct, frozen=True):
@@ -134,7 +80,7 @@ class _Tokenized(Struct, frozen=True):
     shape: _Shape
     numbers: Numbers
     words: _EncodedLayout | dict[str, Word | Tokens]
-    pictures: Sequence[Pixels]
+    features: Features
 
 
 class _Encoded(Struct, frozen=True):
@@ -150,6 +96,7 @@ class FactsScorer(Scorer[_Tokenized, _Encoded]):
         self.head = FactsHead(read_tensors(parts.weights), memory=parts.has_memory)
         self.words = Words(parts.text)
         self._reader, self._frames = parts.reader, parts.pictures
+        self._states = parts.states
         self._topics, self._trained = parts.topics, parts.question
         self._knows_new_options = parts.calibration.knows_new_options
         self.blank = self._frames.blank if self._frames else BLANK if parts.has_memory else None
@@ -167,12 +114,12 @@ class FactsScorer(Scorer[_Tokenized, _Encoded]):
             self._frames.check_unseen(offer.menu.asked)
         shape, numbers = laid_out(features, offer)
         if encoded := self.layout_cache.get((shape, bool(features.pictures))):
-            return _Tokenized(offer, shape, numbers, encoded, features.pictures)
+            return _Tokenized(offer, shape, numbers, encoded, features)
         check_size(shape)
-        return _Tokenized(offer, shape, numbers, self.words.tokenize(shape[0]), features.pictures)
+        return _Tokenized(offer, shape, numbers, self.words.tokenize(shape[0]), features)
 
     def encode(self, job: _Tokenized) -> _Encoded:
-        seen = list(map(self._frames.encode, job.pictures)) if self._frames else []
+        seen = list(map(self._frames.encode, job.features.pictures)) if self._frames else []
         if isinstance(job.words, _EncodedLayout):
             return _Encoded(job, job.words, seen)
         forms, starts = job.shape
@@ -212,8 +159,15 @@ class FactsScorer(Scorer[_Tokenized, _Encoded]):
             bad_facts=offer.bad,
             strange_facts=offer.strange,
             unused_facts=offer.unused,
+            unknown_state=self._unknown_state(job.request.features),
             state=state,
         )
+
+    def _unknown_state(self, features: Features) -> tuple[str, ...]:
+        if not (states := self._states):
+            return ()
+        row = full_row(features.items, self._reader)[states.scales]
+        return states.blame(features, row)
 
     def known_logits(self) -> tuple[float, ...]:
         return self.head.known_logits() + (self._frames.known_answers() if self._frames else ())

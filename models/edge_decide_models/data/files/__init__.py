@@ -1,0 +1,1 @@
+"""Tables as loggers, PLCs and spreadsheets write them."""

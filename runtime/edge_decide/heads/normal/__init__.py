@@ -1,0 +1,1 @@
+"""The `normal` head, which has seen only normal running."""

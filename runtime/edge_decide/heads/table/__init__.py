@@ -1,0 +1,1 @@
+"""The `table` head, for a log whose columns and options are always the same."""
