@@ -71,7 +71,6 @@ $(LITE): $(VENV)/.dev
 
 # The accuracy figures in docs/performance.md. DATA is the folder of public data sets.
 figures: $(VENV)/.dev
-	$(BIN)/pip install -q scikit-learn
 	$(BIN)/python -m long_runs.figures $(DATA) $(ONLY)
 
 # The long runs behind docs/performance.md. `make test` has short ones.

@@ -103,7 +103,10 @@ class CellColumn:
         mark = _plain_mark(cells, separator) if self.is_wanted else None
         rest: Sequence[int] = range(len(cells))
         numbers, codes = np.full(len(cells), np.nan), np.full(len(cells), -1, np.int32)
-        if mark is not None:
+        if mark is not None and _are_all_plain(joined := "\n".join(cells), mark, len(cells)):
+            numbers, rest = np.fromstring(joined.replace(",", "."), sep="\n"), ()
+            self._plain[mark] += len(cells)
+        elif mark is not None:
             is_plain = np.fromiter(map(bool, map(_PLAIN[mark].fullmatch, cells)), bool, len(cells))
             plain = compress(cells, is_plain.tolist())
             numbers[is_plain] = list(
@@ -234,6 +237,12 @@ class CellColumn:
         return DataError(
             "bad_data", f"{place}: {quoted(text)} in column {quoted(self.name)} {problem}"
         )
+
+
+def _are_all_plain(joined: str, mark: str, count: int) -> bool:
+    """One match over a whole block is quicker than one for each cell."""
+    pattern = f"(?:{_PLAIN[mark].pattern}\n)*"
+    return joined.count("\n") == count - 1 and bool(re.fullmatch(pattern, f"{joined}\n"))
 
 
 def _plain_mark(cells: Sequence[str], separator: str) -> str | None:

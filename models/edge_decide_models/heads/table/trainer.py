@@ -1,6 +1,7 @@
 """Trains the `table` head: fit on each part of the log, choose the blend, then fit on all of it."""
 
 import os
+import statistics
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ from edge_decide_models.heads.table.examples import Examples
 _SMALL_LOG = 2500
 _FOLD_ROWS, _HELD_ROWS, _JUDGED_ROWS, _ROWS_OF_A_LABEL = 60_000, 20_000, 12_000, 10_000
 _MOST_CELLS = 60_000_000
-_TRIED_HISTORY = 20
+_TRIED_HISTORY, _TRIED_ROUNDS = 20, 25
 _OF_STATES = (4, 2)
 _SHAPES = ((4, 50), (1, 150), (1, 5000))
 """The Gaussians that are tried: how many modes a label may have, and the doubt of their shapes."""
@@ -65,7 +66,8 @@ class TableTrainer(LogTrainer):
             each = pool.map(tried, parts)
             gain = pool.submit(self._what_history_gains, labelled, folds)
             tries = list(each)
-            rounds = min(round(1.15 * max(each.rounds for each in tries)), trees.MOST_ROUNDS)
+            # With more, it would be surer than the fits that the thresholds are set on.
+            rounds = round(statistics.fmean(each.rounds for each in tries))
             booster = pool.submit(
                 trees.grow, final, self._seed, rounds, on_round=lambda: progress(0.4 / rounds)
             )
@@ -160,7 +162,7 @@ class TableTrainer(LogTrainer):
         rows, held = evenly(labelled[~is_held], 8000), in_spans(labelled[is_held], 4000)
         accuracies = []
         for history in (None, history_of(matrix.survey, _TRIED_HISTORY)):
-            shares = best_blend(self._try(rows, held, history, rounds=0).opinions).shares
+            shares = best_blend(self._try(rows, held, history, _TRIED_ROUNDS).opinions).shares
             accuracies.append((shares.argmax(axis=1) == matrix.labels[held]).mean())
         points = round(100 * (accuracies[1] - accuracies[0]))
         gain = f"about {counted(points, 'point')} of accuracy" if points > 0 else "nothing"

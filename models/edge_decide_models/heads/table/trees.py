@@ -12,7 +12,7 @@ from edge_decide.heads.table.forest import Forest
 from edge_decide.vectors import Floats, Numbers
 from edge_decide_models.heads.table.examples import Examples
 
-MOST_ROUNDS, _FEWEST_ROUNDS, _PATIENCE = 150, 25, 8
+MOST_ROUNDS, _PATIENCE = 150, 8
 _DEPTH = 6
 _HISTOGRAM_BUDGET = 150_000
 
@@ -36,7 +36,7 @@ def grow(
         "max_depth": _DEPTH,
         "num_leaves": 16 if len(rows) < 50_000 else 32,
         "min_data_in_leaf": int(np.clip(len(rows) // 200, 2, 10)),
-        "lambda_l2": 0.5,
+        "lambda_l2": 3.0 if len(rows) > 1000 else 0.5,
         # Fine bins put a threshold where the machine's own rule has it, but take time.
         "max_bin": int(np.clip(_HISTOGRAM_BUDGET // (width * label_count), 63, 4095)),
         "min_data_in_bin": 1,
@@ -56,7 +56,7 @@ def grow(
     return lightgbm.train(
         settings,
         data,
-        max(rounds, _FEWEST_ROUNDS),
+        rounds,
         valid_sets=[data.create_valid(held.for_trees(), held.labels)] if held else None,
         callbacks=[lambda _: on_round(), *stops * (held is not None)],
     )
