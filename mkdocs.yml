@@ -12,7 +12,7 @@ nav:
   - index.md
   - tutorial.md
   - Deciding: [requests.md, python.md, default-model.md, memory.md]
-  - Training: [data.md, training.md, frames.md, learning.md]
+  - Training: [data.md, training.md, sensor-logs.md, frames.md, learning.md]
   - Connecting a machine: [serving.md, firmware.md, protocol.md, http.md]
   - Running a device: [service.md, models.md, journal.md, backends.md, bench.md]
   - Looking things up: [troubleshooting.md, glossary.md, performance.md, doom.md]
