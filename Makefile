@@ -16,10 +16,10 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 test quick test-oldest: export OMP_NUM_THREADS := 1
 
 # For the long runs, which share the helpers of the tests.
-figures faulty-line endurance floods guest: export PYTHONPATH := $(abspath tests)
+figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
 .PHONY: demo test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
-.PHONY: test-oldest test-jetpack test-cortex-a72 test-cortex-a76 $(LITE)
+.PHONY: test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -58,6 +58,11 @@ test-cortex-a72 test-cortex-a76: test-%: $(LITE)
 	  tests/models/vision/test_pictures.py tests/models/vision/test_stored.py
 
 test-oldest test-jetpack test-cortex-a72 test-cortex-a76: export EDGE_DECIDE_TEST_LITE := $(abspath $(LITE))
+
+# Models with no encoder, on 32-bit Arm under QEMU.
+test-armhf: $(VENV)/.dev
+	tests/arm32.sh .venv-armhf $(BIN)/pip
+	$(BIN)/python -m long_runs.small_board .venv-armhf/bin/python
 
 define test-with
 $(1) -m venv --clear $(2)

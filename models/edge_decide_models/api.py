@@ -28,7 +28,7 @@ from edge_decide_models.data.pictures import USUAL_SIZE
 from edge_decide_models.data.reading import drop_refused, read_log
 from edge_decide_models.data.records import Note, Source
 from edge_decide_models.data.rows import Row
-from edge_decide_models.data.survey import survey, table_of
+from edge_decide_models.data.survey import survey, table_of, without_encoder
 from edge_decide_models.evaluation import metrics
 from edge_decide_models.evaluation.metrics import Report
 from edge_decide_models.heads import trainer_for
@@ -80,6 +80,7 @@ class _Reading(Struct, frozen=True, forbid_unknown_fields=True):
 class _Training(_Reading, frozen=True):
     head: str | None = None
     normal: bool = False
+    no_encoder: bool = False
     history: Annotated[int, Meta(ge=1, le=LONGEST)] | None = None
     target_precision: Annotated[float, Meta(gt=0, le=1)] = Settings.target_precision
     base: str | None = None
@@ -131,6 +132,7 @@ def train(data: Data, out: _Path, *, note: Note | None = None, **options: Any) -
     labels = f" with {counted(len({*log.labels.tolist()} - {None, BLANK}), 'label')}"
     note(f"read {counted(len(log), 'row')}{labels * needs_labels}")
     found = survey(log, head, choices, note)
+    found = without_encoder(found) if given.no_encoder else found
     if found.schema:
         note(f"columns:\n{table_of(found.readings)}")
     files = [

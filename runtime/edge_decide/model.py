@@ -10,7 +10,6 @@ from edge_decide.abstention.evidence import Evidence
 from edge_decide.abstention.negations import is_negated_anew
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.bundles.loader import ModelPath, Parts, find_bundle, load
-from edge_decide.cache import Cache
 from edge_decide.encoders.picture import refuse_frames
 from edge_decide.errors import ModelError
 from edge_decide.heads.base import Scorer
@@ -45,11 +44,8 @@ class Model:
         return len(self.text.tokenizer.span([text])) if self.text else 0
 
     def with_own_caches(self) -> "Model":
-        """As warm as this one, and what either is asked pushes nothing out of the other's."""
         twin = copy.copy(self)
-        twin.scorer = copy.copy(self.scorer)
-        caches = {name: each for name, each in vars(self.scorer).items() if isinstance(each, Cache)}
-        vars(twin.scorer).update({name: cache.copy() for name, cache in caches.items()})
+        twin.scorer = self.scorer.with_own_caches()
         return twin
 
     def step(self, request: Request, state: State) -> tuple[Decision, State]:

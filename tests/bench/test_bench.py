@@ -28,7 +28,7 @@ def test_a_plain_bench_needs_no_network_and_shows_every_workload(default):
     tables = {part.split("  ")[0]: part.splitlines() for part in printed.split("\n\n")}
     for title in ("milliseconds", "histogram, ms", "p50 of"):
         assert [line.split()[0] for line in tables[title][1:]] == list(BUILT_IN[:5])
-    assert tables["milliseconds"][0].split()[3:7] == ["p50", "p99", "p99.9", "max"]
+    assert tables["milliseconds"][0].split()[3:8] == ["mean", "p50", "p99", "p99.9", "max"]
     assert all(word in printed for word in ("governor", "throttling", "cold start", "idle CPU"))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from edge_decide import Decider
-from edge_decide.heads.text.head import Regression
+from edge_decide.heads.regression import Regression
+from edge_decide.heads.text.head import landmark_cosines
 from edge_decide_bridge import SerialClient
 from edge_decide_models.data.reading import read_rows
 from edge_decide_models.data.records import Source
@@ -216,29 +217,33 @@ def test_the_stored_head_is_kernel_ridge_regression(monkeypatch, landmarks, tole
     points = rng.normal(size=(3, 384))[labels] + rng.normal(size=(320, 384))
     points = np.float32(points / np.linalg.norm(points, axis=1, keepdims=True))
     phrases = rng.random((320, 60)) < 0.2
-    texts = [fit.Text(*pair) for pair in zip(points, map(np.flatnonzero, phrases), strict=True)]
+    texts = [
+        fit.Text(*pair, None) for pair in zip(points, map(np.flatnonzero, phrases), strict=True)
+    ]
     targets = np.eye(3, dtype="f")[labels[:300]]
-    monkeypatch.setattr(fit, "LANDMARKS", landmarks)
+    monkeypatch.setattr(fit, "_BLOCK_ROWS", 128)
     monkeypatch.setattr(fit, "_RIDGES", [0.1])
-    weights = fit.fit([fit.RidgeTask(texts[:300], [0, 1, 2], targets)], 0 * points[:3], 0)
+    weights = fit.fit(
+        [fit.RidgeTask(texts[:300], [0, 1, 2], targets)], 0 * points[:3], landmarks, 0
+    )
 
     phrases = phrases / np.linalg.norm(phrases, axis=1, keepdims=True)
     kernel = np.exp(1.5 * (points @ points[:300].T - 1)) + 0.15 * phrases @ phrases[:300].T
     exact = kernel[300:] @ np.linalg.solve(kernel[:300] + 0.1 * np.eye(300), targets)
-    regression = Regression(weights)
+    regression = Regression(weights, landmark_cosines(weights))
     found = np.array([regression.scores(text.direction, text.buckets) for text in texts[300:]])
     assert len(weights["landmarks.scale"]) == landmarks
     assert found == pytest.approx(exact, abs=tolerance)
 
 
-def test_rows_that_are_no_landmarks_still_teach_their_phrases(monkeypatch):
+def test_rows_that_are_no_landmarks_still_teach_their_phrases():
     """All point one way, so only the phrases tell them apart."""
     towards = np.full(384, 384**-0.5, np.float32)
-    texts = [fit.Text(towards, np.array([row, 1000 + row])) for row in range(200)]
+    texts = [fit.Text(towards, np.array([row, 1000 + row]), None) for row in range(200)]
     targets = np.eye(2, dtype="f")[np.arange(200) % 2]
-    monkeypatch.setattr(fit, "LANDMARKS", 20)
     task = fit.RidgeTask(texts, [0, 1], targets)
-    regression = Regression(fit.fit([task], np.zeros((2, 384), "f"), 0))
+    weights = fit.fit([task], np.zeros((2, 384), "f"), 20, 0)
+    regression = Regression(weights, landmark_cosines(weights))
     assert [regression.scores(towards, text.buckets).argmax() for text in texts] == [0, 1] * 100
 
 

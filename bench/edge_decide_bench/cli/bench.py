@@ -132,7 +132,7 @@ def _checked_sweeps(flags: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         "give the threads once, or sweep them": flags["threads"] != 1 and "threads" in sweeps,
         "--question and --label are for --data": (flags["question"] or flags["label"])
         and not flags["data"],
-        "--connect needs --link socket, http or serial": flags["connect"] is not None
+        "--connect needs --link socket, http, tcp or serial": flags["connect"] is not None
         and flags["link"] == "process",
         "a running service has its own back end and threads": flags["connect"]
         and (has_setups or flags["threads"] != 1),

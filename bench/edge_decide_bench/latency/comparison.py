@@ -56,10 +56,11 @@ def compare(old: BenchReport, new: BenchReport) -> None:
 def check_budget(
     report: BenchReport, races: Sequence[Race], p99_ms: float, caveats: list[str]
 ) -> Budget:
-    """A repeat is answered from a cache, so the requests that were new must meet it too."""
+    """The slow requests must meet it by themselves: not repeats, nor what words alone settle."""
     missed, unproven = [], []
     for place, (result, race) in enumerate(zip(report.results, races, strict=True)):
-        new = [seconds for at, seconds in race.ours.seconds.items() if at not in race.repeats]
+        easy = race.repeats | race.quick
+        new = [seconds for at, seconds in race.ours.seconds.items() if at not in easy]
         slowest = max(result.latency.p99_ms, Timing.of(new).p99_ms if new else 0)
         if slowest > p99_ms or result.unsent:
             missed.append(place)

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +16,15 @@ from edge_decide.model import Model
 from edge_decide.request.menu import complete
 from edge_decide.request.request import parse_request
 from edge_decide_bench.latency.plan import Setup, Trial
-from edge_decide_bench.latency.results import Footprint, Result, Rival, Timing, paired_ratio
+from edge_decide_bench.latency.results import (
+    ENCODER,
+    WORDS,
+    Footprint,
+    Result,
+    Rival,
+    Timing,
+    paired_ratio,
+)
 from edge_decide_bench.latency.targets import in_process
 from edge_decide_bench.latency.targets.hosts import Link, connect
 from edge_decide_bench.latency.targets.service import served
@@ -53,11 +61,25 @@ def race(trials: Sequence[Trial], method: Method) -> list[Race]:
     with ExitStack() as stack:
         entrants = _Entrants(method, stack)
         races = [
-            Race(trial.workload.calls(), entrants.of(trial), trial.workload.size)
+            Race(
+                trial.workload.calls(),
+                entrants.of(trial),
+                trial.workload.size,
+                bool(trial.setup.bundle.manifest.calibration.gates),
+            )
             for trial in trials
         ]
         run_races(races, method.seconds, method.rate)
+    for trial, ran in zip(trials, races, strict=True):
+        if ran.has_two_stages:
+            ran.quick = _settled_quickly(trial.setup.start(), ran.asked)
     return races
+
+
+def _settled_quickly(model: Model, calls: Mapping[int, Query]) -> set[int]:
+    """The stage depends on the request alone, so this holds for any link."""
+    jobs = {at: model.tokenize(parse_request(call.fields)) for at, call in calls.items()}
+    return {at for at, job in jobs.items() if model.scorer.is_quick(job.stage)}
 
 
 def result_of(trial: Trial, ran: Race, model: Model, method: Method) -> Result:
@@ -79,6 +101,10 @@ def result_of(trial: Trial, ran: Race, model: Model, method: Method) -> Result:
     facts = statistics.median_low(len(each.situation.facts) for each in sample)
     facts *= trial.setup.bundle.manifest.abilities.reads_facts
     tokens = statistics.median_low(model.count_tokens(r.situation.text) for r in sample)
+    by_stage = {
+        name: [seconds for at, seconds in ours.seconds.items() if (at in ran.quick) == is_quick]
+        for name, is_quick in ((WORDS, True), (ENCODER, False))
+    }
     return Result(
         workload=trial.workload.name,
         backend=None if method.address else trial.setup.backend,
@@ -90,6 +116,7 @@ def result_of(trial: Trial, ran: Race, model: Model, method: Method) -> Result:
         facts=facts or None,
         options=statistics.median_low(len(complete(r.question, trained).answers) for r in sample),
         latency=_timing(ours),
+        stages={name: Timing.of(each) for name, each in by_stage.items() if each and ran.quick},
         unsent=ran.unsent,
         accuracy=accuracy(ours),
         parts_ms=_parts(ours, stages, has_link=method.link != "process"),

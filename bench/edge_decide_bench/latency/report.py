@@ -11,6 +11,7 @@ from edge_decide_bench.latency.results import (
     BenchReport,
     Footprint,
     Result,
+    Timing,
     Tuning,
 )
 from edge_decide_bench.latency.tuning import MOST_CHANGED
@@ -46,15 +47,23 @@ def _setup(result: Result | Footprint) -> str:
 
 
 def _latencies(report: BenchReport) -> str:
-    rows = [["milliseconds", "request", "samples", "p50", "p99", "p99.9", "max", "accuracy"]]
+    rows = [
+        ["milliseconds", "request", "samples", "mean", "p50", "p99", "p99.9", "max", "accuracy"]
+    ]
     for label, result in zip(labels(report), report.results, strict=True):
         sizes = {"frame": result.frames, "fact": result.facts, "token": result.tokens}
         size = ", ".join(counted(count, noun) for noun, count in sizes.items() if count)
         timing = result.latency
-        times = (timing.p50_ms, timing.p99_ms, timing.p99_9_ms, timing.max_ms)
-        cells = [str(timing.samples), *map(_ms, times), _percent(result.accuracy)]
+        cells = [*_cells(timing), _percent(result.accuracy)]
         rows.append([label, f"{size}, {counted(result.options, 'option')}", *cells])
+        for stage, own in result.stages.items():
+            rows.append([f"  by {stage}", f"{own.samples / timing.samples:.1%}", *_cells(own), ""])
     return _table(rows, left=2)
+
+
+def _cells(timing: Timing) -> list[str]:
+    times = timing.mean_ms, timing.p50_ms, timing.p99_ms, timing.p99_9_ms, timing.max_ms
+    return [str(timing.samples), *map(_ms, times)]
 
 
 def _histograms(report: BenchReport) -> str:
@@ -90,12 +99,12 @@ def _details(report: BenchReport) -> Iterator[str]:
         ]
     )
     yield _table(
-        [["against", "", "its p50", "its p99", "our time / its", "its accuracy"]]
+        [["against", "", "its mean", "its p50", "its p99", "our time / its", "its accuracy"]]
         + [
             [
                 label,
                 name,
-                *map(_ms, (r.timing.p50_ms, r.timing.p99_ms)),
+                *map(_ms, (r.timing.mean_ms, r.timing.p50_ms, r.timing.p99_ms)),
                 f"{r.ratio:g}",
                 _percent(r.accuracy),
             ]
@@ -146,7 +155,8 @@ def _verdict(report: BenchReport) -> str:
     elif unproven:
         verdict = (
             f"NOT SHOWN by {unproven}: a p99 takes {FOR_A_P99} different requests, since a repeat "
-            "comes from a cache. Give more requests or more --seconds, or use a --workload"
+            "comes from a cache, and only the slow stage counts. Give more requests or more "
+            "--seconds, or use a --workload"
         )
     return f"p99 budget of {budget.p99_ms:g} ms: {verdict}"
 

@@ -26,6 +26,7 @@ class Timing(Struct, frozen=True):
     """Half the range over the fifths of the run."""
     histogram: list[tuple[float, int]]
     """Each bin's lower edge in milliseconds, with its count."""
+    mean_ms: float | None = None
 
     @classmethod
     def of(cls, seconds: Sequence[float]) -> "Timing":
@@ -36,8 +37,9 @@ class Timing(Struct, frozen=True):
         edges = [float(f"{10 ** (each / BINS_PER_DECADE):.4g}") for each in bins]
         figures = (*_percentiles(times, 50, 99, 99.9, 100), *noise.tolist())
         p50, p99, p99_9, most, p50_noise, p99_noise = (round(each, 4) for each in figures)
+        mean = round(float(times.mean()), 4)
         histogram = list(zip(edges, counts.tolist(), strict=True))
-        return cls(len(times), p50, p99, p99_9, most, p50_noise, p99_noise, histogram)
+        return cls(len(times), p50, p99, p99_9, most, p50_noise, p99_noise, histogram, mean)
 
 
 class Rival(Struct, frozen=True, omit_defaults=True):
@@ -63,6 +65,8 @@ class Result(Struct, frozen=True, omit_defaults=True, kw_only=True):
     options: int
     """These are of the median request."""
     latency: Timing
+    stages: dict[str, Timing] = {}
+    """For a model with two stages, `words` and `encoder`: the requests that each settled."""
     unsent: int = 0
     """At a fixed rate, those that were still waiting at the end. Each counts with its wait."""
     accuracy: float | None = None
@@ -145,6 +149,9 @@ class BenchReport(Struct, kw_only=True):
     changes: list[Difference] = []
     tuning: Tuning | None = None
     notes: list[str] = []
+
+
+WORDS, ENCODER = "words", "encoder"
 
 
 def paired_ratio(first: Mapping[int, float], second: Mapping[int, float]) -> float:

@@ -47,7 +47,11 @@ class Race:
     calls: Iterator[Query]
     contenders: dict[str, Contender]
     size: int | None = None
+    has_two_stages: bool = False
     labels: dict[int, str | None] = field(default_factory=dict)
+    asked: dict[int, Query] = field(default_factory=dict)
+    quick: set[int] = field(default_factory=set)
+    """Those that the first of two stages settles."""
     repeats: set[int] = field(default_factory=set)
     unsent: int = 0
     is_over: bool = False
@@ -64,8 +68,8 @@ class Race:
 
     def turn(self) -> None:
         calls = dict(enumerate(islice(self.calls, self._per_turn), len(self.labels)))
-        self.labels |= {number: call.label for number, call in calls.items()}
-        self.repeats |= {number for number, call in calls.items() if call.is_repeat}
+        for number, call in calls.items():
+            self._note(number, call)
         self.is_over = len(self.labels) + 1 == self.size
         for contender in self.contenders.values():
             _answer(contender, calls)
@@ -96,10 +100,15 @@ class Race:
                 pass
             ours.replies[number] = ask()
             ours.seconds[number] = perf_counter() - due
-            self.labels[number] = call.label
-            if call.is_repeat:
-                self.repeats.add(number)
+            self._note(number, call)
         self.is_over = scheduled == left
+
+    def _note(self, number: int, call: Query) -> None:
+        self.labels[number] = call.label
+        if self.has_two_stages:
+            self.asked[number] = call
+        if call.is_repeat:
+            self.repeats.add(number)
 
 
 def run_races(races: Sequence[Race], seconds: float, rate: float | None) -> None:

@@ -41,7 +41,14 @@ def missing_facts(menu: LinkMenu, model: Model) -> list[str]:
                 return True
         return False
 
-    missing = [k for k in _required(schema.situation) if k not in plain and not is_in_a_list(k)]
+    bursts = {name for name, _ in lists if name in schema.situation}
+    missing = [
+        key
+        for key in _required(schema.situation)
+        if key not in plain
+        and not is_in_a_list(key)
+        and bursts.isdisjoint((key, key.rpartition(".")[0]))
+    ]
     read = [k for k, f in schema.situation.items() if f.kind != "ignored" and not is_in_text(k)]
     if not menu.slots and len(read) == 1:
         missing = []  # a model with one fact takes a bare text for it

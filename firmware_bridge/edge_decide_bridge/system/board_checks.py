@@ -32,8 +32,8 @@ def check_cpu(system: System) -> Iterator[Finding]:
     flags = set(" ".join(re.findall(r"^(?:flags|Features)\s*:(.*)", cpus, re.MULTILINE)).split())
     board = system.text("proc/device-tree/model") or machine
     if sys.maxsize < 2**32 or machine not in ("x86_64", "aarch64"):
-        remedy = "Install a 64-bit system, such as Raspberry Pi OS (64-bit)"
-        yield Finding("cpu", "failed", f"{board}: ONNX Runtime has no wheels for it", remedy)
+        remedy = "Use models with no encoder, or install a 64-bit system"
+        yield Finding("cpu", "warning", f"{board}: ONNX Runtime has no wheels for it", remedy)
     elif flags.isdisjoint({"avx2", "asimddp"}):
         remedy = "Run `edge-decide bench --tune`"
         detail = f"{board} has no fast 8-bit arithmetic, so int8 may be no quicker than fp32"
@@ -51,7 +51,9 @@ def check_wheels() -> Iterator[Finding]:
     runtime = found.get("onnxruntime") or found.get("onnxruntime-gpu", "0")
     oldest = _OLDEST_RUNTIME if "onnxruntime" in found else _OLDEST_FOR_A_GPU
     upgrade = f"Run `{sys.executable} -m pip install --upgrade --force-reinstall onnxruntime`"
-    if {"onnxruntime", "onnxruntime-gpu"} <= found.keys():
+    if sys.maxsize < 2**32:
+        yield Finding("wheels", "ok", f"{listed}, for models with no encoder")
+    elif {"onnxruntime", "onnxruntime-gpu"} <= found.keys():
         remedy = "Uninstall both, and install one of them: see docs/backends.md"
         yield Finding("wheels", "failed", f"{listed}: the two overwrite each other", remedy)
     elif tuple(map(int, re.findall(r"\d+", runtime)[:3])) < oldest:

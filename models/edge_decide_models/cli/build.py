@@ -89,6 +89,8 @@ def _report(bundle: Bundle, likeness: dict[str, float], folder: Path, *, as_json
 
 
 def _weights_for(model: Bundle | None, given: str | None, out: Path | None) -> Published:
+    if model and not model.manifest.encoders:
+        raise ModelError("no_backend", "this model runs no encoder, so there is nothing to build")
     base = model.manifest.base if model else stock.BASE
     name, _, weights = base.rpartition("@")
     published = read_published(given or name or base)

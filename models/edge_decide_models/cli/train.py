@@ -41,6 +41,9 @@ def _size(text: str) -> Size:
     "--history", "Let it see a stream's last N rows: their level, spread and trend."
 )
 @click.option("--normal", is_flag=True, help="The rows need no label, and all show normal running.")
+@click.option(
+    "--no-encoder", is_flag=True, help="For text: always quick, and a little less accurate."
+)
 @base_options
 @click.option(
     "--picture-size",

@@ -27,7 +27,7 @@ def rows_with_words(column: Column) -> Indexes:
     are_stray = (
         is_measured
         and len(words) <= len(numbers) / 5
-        and not any(re.search(r"\d", w) for w in words)
+        and (is_word.mean() <= 0.05 or not any(re.search(r"\d", w) for w in words))
     )
     is_failure = (are_known or are_stray) and is_word.mean() < 0.5
     return column.rows[is_word & is_failure]

@@ -221,9 +221,7 @@ def _table(source: Source, wanted: Wanted, note: Note) -> Table:
             else text_of(file, source.encoding)
         )
         try:
-            table = read_table(
-                text, name, label, decimal="." if is_workbook else source.decimal, wanted=wanted
-            )
+            table = read_table(text, name, label, decimal=source.decimal, wanted=wanted)
         except UnicodeError:
             raise DataError(
                 "bad_encoding",

@@ -141,6 +141,19 @@ def survey(log: Log, head: str | None, choices: ColumnChoices, note: Note) -> Su
     return Survey(log, head, None if whole else schema, used, clock, readings, warnings, choices)
 
 
+def without_encoder(found: Survey) -> Survey:
+    head, fields = found.abilities, found.schema.situation.values() if found.schema else ()
+    name = next(name for name in HEADS if head_named(name).reads_tokens)
+    if head.has_default:
+        return replace(found, head=name)
+    has_text = head.reads_facts and head.needs_labels and any(f.kind == "text" for f in fields)
+    if head.needs_encoder or has_text:
+        cause = f"for these rows, a {found.head} head needs the encoder"
+        advice = f"Leave the texts out with --ignore, or read all as words with --head {name}"
+        raise DataError("bad_data", f"{cause}. {advice}")
+    return found
+
+
 def table_of(readings: dict[str, str]) -> str:
     width = min(max(map(len, readings)), 40)
     return "\n".join(f"  {printable(key):<{width}}  {how}" for key, how in readings.items())

@@ -10,12 +10,14 @@ import numpy as np
 from msgspec import structs
 from tqdm import tqdm
 
+from edge_decide.abstention.evidence import Evidence
 from edge_decide.heads.normal.head import NORMAL
-from edge_decide.model import Model
+from edge_decide.model import Encoded, Job, Model
 from edge_decide.request.decision import Decision, Reason
 from edge_decide.vectors import State
 from edge_decide_models.data.log import BLANK, Log
 from edge_decide_models.data.records import blaming
+from edge_decide_models.parallel import on_every_core
 
 _BINS = 15
 _CONFUSIONS = 5
@@ -31,11 +33,12 @@ class Outcome:
     reason: Reason | None
     repeated: bool
     """Training had met this very situation."""
+    is_quick: bool = False
 
     @classmethod
-    def of(cls, label: str | None, decision: Decision, repeated: bool) -> "Outcome":
-        best = decision.best
-        return cls(label, best, decision.probabilities[best], decision.reason, repeated)
+    def of(cls, label: str | None, decision: Decision, evidence: Evidence) -> "Outcome":
+        best, how = decision.best, (evidence.precedent is not None, evidence.scores.is_quick)
+        return cls(label, best, decision.probabilities[best], decision.reason, *how)
 
     @property
     def is_right(self) -> bool:
@@ -89,21 +92,30 @@ class Report:
     false_alarms: float | None = None
     faults_found: float | None = None
     """For a model of normal running: how often it calls normal and other rows abnormal."""
+    first_stage: float | None = None
+    """For a model with two stages, the share of all rows that needed no encoder, if any did."""
 
 
 def evaluate(model: Model, log: Log) -> list[Outcome]:
     """Each run is a stream of its own."""
     outcomes, state = [], cast(State, None)
-    begins = np.diff(log.runs, prepend=-1) != 0
-    rows = tqdm(log.rows, desc="evaluating", unit="row", disable=None, leave=False)
-    for row, is_first, time in zip(rows, begins.tolist(), log.times.tolist(), strict=True):
-        request = structs.replace(row.request, stream="", reset=is_first, time=time)
+    begins, times = (np.diff(log.runs, prepend=-1) != 0).tolist(), log.times.tolist()
+
+    def encoded(at: int) -> tuple[str, Job[Encoded]]:
+        row = log.rows[at]
+        request = structs.replace(row.request, stream="", reset=begins[at], time=times[at])
         with blaming(row.place):
-            job = model.encode(model.tokenize(request))
+            return row.place, model.encode(model.tokenize(request))
+
+    has_encoder = bool(model.manifest.encoders)
+    jobs = (on_every_core if has_encoder else map)(encoded, range(len(log)))
+    labels = tqdm(log.labels.tolist(), desc="evaluating", unit="row", disable=None, leave=False)
+    for label, (place, job) in zip(labels, jobs, strict=True):
+        with blaming(place):
             evidence = model.weigh(job, state)
         decision, state = model.conclude(job, evidence, state)
-        if row.label != BLANK:
-            outcomes.append(Outcome.of(row.label, decision, evidence.precedent is not None))
+        if label != BLANK:
+            outcomes.append(Outcome.of(label, decision, evidence))
     return outcomes
 
 
@@ -130,6 +142,7 @@ def report(
         null_rows=len(unfitting),
         null_rows_abstained=_share([bool(outcome.reason) for outcome in unfitting]),
         warnings=_warnings(labelled, target_precision) if labelled and not is_watch else [],
+        first_stage=_share([outcome.is_quick for outcome in outcomes]) or None,
         false_alarms=_share([not o.is_right for o in labelled if is_watch and o.label == NORMAL]),
         faults_found=_share(
             [o.is_right and not o.reason for o in labelled if is_watch and o.label != NORMAL]

@@ -18,6 +18,8 @@ def in_words(report: Report) -> str:
             _line("accuracy when answering", percent(report.accuracy_when_answering)),
             _line("calibration error", f"{report.calibration_error:.3f}"),
         ]
+    if report.first_stage:
+        lines.append(_line("settled with no encoder", percent(report.first_stage)))
     lines += [_line(f"abstained, {why}", str(rows)) for why, rows in report.abstentions.items()]
     if report.null_rows:
         name = f"abstained on {report.null_rows} null rows"

@@ -7,6 +7,7 @@ from edge_decide_models.heads.base import LogTrainer, Trainer
 
 TRAINERS = {
     "text": "edge_decide_models.heads.text.trainer:TextTrainer",
+    "words": "edge_decide_models.heads.words.trainer:WordsTrainer",
     "table": "edge_decide_models.heads.table.trainer:TableTrainer",
     "normal": "edge_decide_models.heads.normal.trainer:NormalTrainer",
     "facts": "edge_decide_models.heads.facts.trainer:FactsTrainer",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from edge_decide import limits
@@ -34,6 +35,8 @@ class TrainingSet:
     seed: int
     epochs: int | None
     note: Note
+    word_vectors: NDArray[np.uint8] | None = None
+    """The stock encoder's, where the tokens are its own."""
 
     def each(self) -> Iterable[tuple[Row, Features]]:
         pairs = zip(self.rows, self.features, strict=True)
@@ -59,6 +62,7 @@ class Trainer(ABC):
     even_odds = 0.0
     """The `Scores.fit` at which an option is as likely right as wrong."""
     knows_new_options = False
+    has_two_stages = False
     token_limits: TokenLimits | None = None
     """In place of the base bundle's."""
 

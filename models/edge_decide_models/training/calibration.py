@@ -14,7 +14,7 @@ from edge_decide.request.request import QuestionType
 from edge_decide.vectors import Floats, Numbers, direction
 from edge_decide_models.data.rows import Row
 
-_KINDS: tuple[tuple[QuestionType, ...], ...] = (("choice", "score"), ("yesno",))
+KINDS: tuple[tuple[QuestionType, ...], ...] = (("choice", "score"), ("yesno",))
 """The types of question that share a temperature."""
 _TEMPERATURES = np.geomspace(0.005, 50, 321)
 _RIGHT_ONES_REFUSED = 0.035  # later rows are less like the training rows, and lose more
@@ -50,7 +50,7 @@ def calibrate(trials: Sequence[HeldOutRow], base: Calibration, even_odds: float)
     # The model abstains on the others whatever its thresholds are.
     trials = [t for t in trials if not (t.evidence.features.bad or t.evidence.features.strange)]
     temperatures = dict(base.temperatures)
-    for types in _KINDS:
+    for types in KINDS:
         if own := [trial.case for trial in trials if trial.row.menu.type in types]:
             temperatures |= dict.fromkeys(types, fit_temperature(own))
     labelled = [trial.evidence.scores for trial in trials if trial.row.label is not None]

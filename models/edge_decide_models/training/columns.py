@@ -78,7 +78,7 @@ def train_on_columns(
         loader.export(bundle, folder)
     decisions = (make_decision(each.row.request, each.evidence, calibration, "") for each in trials)
     outcomes = [
-        Outcome.of(t.row.label, d, repeated=False) for t, d in zip(trials, decisions, strict=True)
+        Outcome.of(t.row.label, d, t.evidence) for t, d in zip(trials, decisions, strict=True)
     ]
     validation = report(
         bundle.id, outcomes, settings.target_precision, is_watch=not head.needs_labels

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from msgspec import UNSET
+from numpy.typing import NDArray
 
 from edge_decide.abstention.thresholds import Calibration
 from edge_decide.bundles import loader, stock
@@ -36,6 +37,12 @@ def untrained_on(base: str | os.PathLike[str] | None, backend: str | None) -> Bu
         advice = "For published weights, first run `edge-decide model build --base NAME --out DIR`"
         raise ModelError("no_model", f"--base takes a bundle, and there is no {base}. {advice}")
     return stock.untrained_beside(loader.find_bundle(base, backend))
+
+
+def word_vectors(base: Bundle, *, may_download: bool) -> NDArray[np.uint8] | None:
+    file = stock.ENCODERS[DEFAULT_BACKEND]
+    path = base.paths.get(file) or (stock.fetch(file) if may_download else None)
+    return stock.word_vectors(path) if path else None
 
 
 def text_encoder(base: Bundle, limits: TokenLimits | None = None) -> TextEncoder:
@@ -82,7 +89,8 @@ class Blueprint:
         )
         if fit.looks is not None:
             experience["looks"] = fit.looks
-        encoder_fields = ("base", "tokenizer", "encoders", "known_answers") * bool(base)
+        encoder_fields = ["base", "tokenizer"] * bool(base)
+        encoder_fields += ["encoders", "known_answers"] * bool(base and not head.reads_tokens)
         manifest = Manifest(
             **{key: getattr(base, key) for key in encoder_fields},
             head=self.head,

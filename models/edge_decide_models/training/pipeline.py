@@ -4,10 +4,11 @@ import random
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from msgspec import structs
+from msgspec import UNSET, structs
 from tqdm import tqdm
 
 from edge_decide.abstention import repeats
@@ -45,12 +46,15 @@ from edge_decide_models.heads.modes import (
     strangeness_of,
     stretch_for,
 )
+from edge_decide_models.parallel import on_every_core
 from edge_decide_models.training import advice
 from edge_decide_models.training.calibration import HeldOutRow, calibrate
 from edge_decide_models.training.columns import train_on_columns
-from edge_decide_models.training.export import Blueprint, text_encoder, untrained_on
+from edge_decide_models.training.export import Blueprint, text_encoder, untrained_on, word_vectors
+from edge_decide_models.training.gate import with_gates
 from edge_decide_models.training.job import Settings, Trained, check_trainable
 from edge_decide_models.training.precedents import Recurrences
+from edge_decide_models.training.remembering import remembering
 from edge_decide_models.vision.extras import require_training
 from edge_decide_models.vision.required_inputs import with_needs
 
@@ -72,10 +76,12 @@ def train_on(survey: Survey, folder: Path, settings: Settings, note: Note) -> Tr
 def _train_on_rows(
     survey: Survey, kind: type[Trainer], folder: Path, settings: Settings, note: Note
 ) -> Trained:
-    rows, seed = survey.rows, settings.seed
+    rows, seed, head = survey.rows, settings.seed, survey.abilities
     base = untrained_on(settings.base, settings.backend)
     text = text_encoder(base, kind.token_limits)
     data = _training_set(survey, kind.learned_ids(rows), text, settings, note)
+    if not survey.abilities.reads_facts:
+        data = replace(data, word_vectors=word_vectors(base, may_download=settings.base is None))
     with_menu = len({row.menu for row in rows if row.menu.options}) > 1
     situations = [
         repeats.situation_hash(features, in_fixed_order(row.menu).sorted, with_menu=with_menu)
@@ -86,10 +92,15 @@ def _train_on_rows(
     split = splits.split(survey, situations, seed)
     recurrences = Recurrences(situations, [repeats.answer_hash(row.label) for row in rows])
     note(f"training a {survey.head} head, validated by {split.method}")
+    if head.needs_encoder and not head.reads_facts:
+        tried = (data.features[at].text for held in split.folds for at in held)
+        data = replace(data, text=remembering(data.text, tried))
     trainer, made = kind(data), {"epochs": settings.epochs, "rows": len(rows)}
     question = trained_question(survey.log.menus)
     parts = survey.head, question, data.learned, survey.schema, seed, made, settings.sources
-    blueprint = Blueprint(base if survey.abilities.needs_encoder else None, text.limits, *parts)
+    blueprint = Blueprint(
+        base if head.needs_encoder or head.reads_tokens else None, text.limits, *parts
+    )
     calibration = _uncalibrated(survey, base.manifest.calibration, settings, trainer)
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -109,15 +120,19 @@ def _train_on_rows(
             others = sorted({*range(len(rows))} - {*held})
             bundle = fitted(others, {}, reads_grey=True)
             model = Model(loader.assemble(bundle, BACKENDS[base.manifest.own_backend], data.text))
-            reader = survey.reader_of(others)
-            for index in held:
-                if situations[index] not in trials:
-                    trials[situations[index]] = _trial(model, reader, rows[index], seed + index)
-            del model
-        calibration = structs.replace(
-            calibrate([*trials.values()], calibration, trainer.even_odds),
-            min_repeat_confidence=recurrences.min_confidence(settings.target_precision),
-        )
+            firsts = {situations[at]: at for at in reversed(held) if situations[at] not in trials}
+            places = sorted(firsts.values())
+            trial_of = partial(_trial, model, survey.reader_of(others), rows, seed)
+            trials |= zip(
+                [situations[at] for at in places], on_every_core(trial_of, places), strict=True
+            )
+            del model, trial_of
+        calibration = calibrate([*trials.values()], calibration, trainer.even_odds)
+        if trainer.has_two_stages:
+            calibration, gated = with_gates([*trials.values()], calibration)
+            trials = dict(zip(trials, gated, strict=True))
+        for_repeats = recurrences.min_confidence(settings.target_precision)
+        calibration = structs.replace(calibration, min_repeat_confidence=for_repeats)
         reads_grey = _reads_grey([*trials.values()], data)
         bundle = fitted(range(len(rows)), recurrences.in_the_end(), reads_grey)
         loader.export(bundle, folder)
@@ -127,7 +142,7 @@ def _train_on_rows(
             features = Features() if precedent else trial.evidence.features
             evidence = structs.replace(trial.evidence, features=features, precedent=precedent)
             decision = make_decision(row.request, evidence, calibration, bundle.id)
-            outcomes.append(Outcome.of(row.label, decision, repeated=precedent is not None))
+            outcomes.append(Outcome.of(row.label, decision, evidence))
     least = None if calibration.min_confidence == NEVER else calibration.min_confidence
     validation = report(bundle.id, outcomes, settings.target_precision)
     validation.warnings.extend(
@@ -190,6 +205,7 @@ def _uncalibrated(
         target_precision=settings.target_precision,
         new_option_confidence=default.min_confidence,
         knows_new_options=trainer.knows_new_options,
+        gates={} if trainer.has_two_stages else UNSET,
     )
 
 
@@ -222,8 +238,11 @@ def _negations(data: TrainingSet, some: Sequence[int]) -> set[int]:
     return heard
 
 
-def _trial(model: Model, reader: FeatureReader | None, row: Row, seed: int) -> HeldOutRow:
+def _trial(
+    model: Model, reader: FeatureReader | None, rows: Sequence[Row], seed: int, at: int
+) -> HeldOutRow:
     """The row as the device would meet it, and again with only wrong options: one, or several."""
+    row = rows[at]
     learned = frozenset(model.manifest.learned) if model.manifest.abilities.has_default else None
     options = row.menu.options
     if learned and (row.label is None or row.label in learned):
@@ -234,7 +253,7 @@ def _trial(model: Model, reader: FeatureReader | None, row: Row, seed: int) -> H
             features = reader.situation(row.situation, bool(row.frames))
             features.strange += {FRAMES}.intersection(evidence.features.strange)
             evidence = structs.replace(evidence, features=features)
-        rng = random.Random(seed)
+        rng = random.Random(seed + at)
         wrong = [option for option in options if option.id != row.label]
         wrong = rng.sample(wrong, min(len(wrong), rng.choice([1, _WRONG_OPTIONS])))
         fit = model.evidence(_offering(row, wrong).request).scores.fit if wrong else None

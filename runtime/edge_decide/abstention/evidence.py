@@ -7,11 +7,19 @@ from msgspec import Struct
 from edge_decide.abstention.repeats import Precedent
 from edge_decide.inputs.features import Features
 from edge_decide.request.menu import Ordered
-from edge_decide.vectors import State
+from edge_decide.vectors import Floats, State
 
 Sign = Literal["unreadable", "guess", "poor_fit", "unchecked"]
 """Trouble that only a head can see: a situation that it cannot read, a best option that it never
 learned, options that all fit poorly, or an answer that its own checks do not bear out."""
+
+
+class Glance(Struct, frozen=True):
+    """What the first of two stages made of a text."""
+
+    logits: Floats
+    lead: float
+    """Of its best option's score over any other's."""
 
 
 class Scores(Struct, frozen=True):
@@ -36,6 +44,10 @@ class Scores(Struct, frozen=True):
     """If the readings together are unlike all that training met, those that are to blame."""
     abnormal: tuple[str, ...] = ()
     """For a model of normal running, the readings that make this abnormal."""
+    glance: Glance | None = None
+    """Where both stages ran. Training sets the gate between them from this."""
+    is_quick: bool = False
+    """The first stage settled it, and the encoder did not run."""
     state: State = None
     """The memory, with this request taken in."""
 

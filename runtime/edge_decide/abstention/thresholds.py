@@ -2,12 +2,21 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from edge_decide.request.request import QuestionType
 
 NEVER = 1.0 + 1e-9
 """A threshold that no probability reaches."""
+
+
+class Gate(Struct, frozen=True):
+    """Between the two stages of a `text` head."""
+
+    lead: float
+    """The first stage answers if its best option leads by this much."""
+    scale: float
+    """For its logits then, so that the second stage's temperature suits them."""
 
 
 class Calibration(Struct, frozen=True):
@@ -26,3 +35,5 @@ class Calibration(Struct, frozen=True):
     """For `text`, the default model's threshold, which applies where a new option is best."""
     knows_new_options: bool = False
     """For `facts`, whether the options varied enough in training to trust it on a new one."""
+    gates: dict[QuestionType, Gate] | UnsetType = UNSET
+    """For a head with two stages."""

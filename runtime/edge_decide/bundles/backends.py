@@ -4,11 +4,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from edge_decide.bundles import stock
 from edge_decide.encoders import gpu
-from edge_decide.encoders.base import DEFAULT_BACKEND, GPU_BACKENDS, LITE_BACKEND, WIDTH, Encoder
+from edge_decide.encoders.base import DEFAULT_BACKEND, GPU_BACKENDS, LITE_BACKEND, Encoder
 from edge_decide.encoders.litert import LiteEncoder
 from edge_decide.encoders.onnx import OnnxEncoder
 from edge_decide.encoders.session import OnnxSession
@@ -29,8 +27,7 @@ def _tuned_session(weights: Path, threads: int) -> OnnxSession:
     name = stock.ENCODERS[DEFAULT_BACKEND].name
     if weights.name == name:
         # Left mapped as the rest is until it is packed, a rare word would wait for the SD card.
-        table = np.fromfile(weights, np.uint8, stock.WORDS * WIDTH, offset=stock.WORD_TABLE_AT)
-        held = {stock.WORD_TABLE: table.reshape(-1, WIDTH)}
+        held = {stock.WORD_TABLE: stock.word_vectors(weights)}
         graph = stock.TUNED_GRAPH.read_bytes()
         return OnnxSession(graph, threads, held, keep_memory=True, folder=weights.parent)
     # The graph knows its weights by that name, and ONNX Runtime follows no link to them.

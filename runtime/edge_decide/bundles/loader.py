@@ -144,12 +144,14 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
 
 
 def _text_encoder(bundle: Bundle, backend: str, threads: int, shared: Shared) -> TextEncoder:
-    words, graph, paths = bundle.manifest.tokenizer, bundle.manifest.encoders[backend], bundle.paths
+    words, paths, encoder = bundle.manifest.tokenizer, bundle.paths, None
     assert words
-    running = graph, backend, threads
     try:
-        tokenizer = shared.get(words) or open_tokenizer(paths[words])
-        encoder = shared.get(running) or open_encoder(backend, graph, paths[graph], threads)
+        shared[words] = tokenizer = shared.get(words) or open_tokenizer(paths[words])
+        if bundle.manifest.encoders:
+            running = (graph := bundle.manifest.encoders[backend]), backend, threads
+            encoder = shared.get(running) or open_encoder(backend, graph, paths[graph], threads)
+            shared[running] = encoder
     except EdgeDecideError as error:
         raise ModelError(error.code, error.message) from None
     except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -158,7 +160,6 @@ def _text_encoder(bundle: Bundle, backend: str, threads: int, shared: Shared) ->
             f"this release cannot run the bundle's tokenizer or encoder ({error}). "
             "Export or train the bundle again",
         ) from None
-    shared.update({words: tokenizer, running: encoder})
     return TextEncoder(bundle.manifest.base, tokenizer, encoder, bundle.manifest.limits)
 
 

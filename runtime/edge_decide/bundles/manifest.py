@@ -41,7 +41,7 @@ class KnownAnswers(Struct, frozen=True):
 class Manifest(Struct, frozen=True, kw_only=True):
     format: int = 0
     inputs: tuple[Input, ...] = ()
-    """What it reads. Only one that reads text carries a tokenizer and an encoder."""
+    """What it reads. Only one that reads text carries a tokenizer, or an encoder."""
     requires: tuple[str, ...] = ()
     """What a release must know to run it. `Bundle.of` fills in these three."""
     head: str
@@ -72,8 +72,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         head = self.abilities
-        parts = self.base, self.tokenizer, self.encoders
-        if (head.needs_encoder or any(parts)) and not all(parts):
+        parts = [self.base, self.tokenizer, self.encoders][: 2 if head.reads_tokens else 3]
+        if (head.needs_encoder or head.reads_tokens or any(parts)) and not all(parts):
             raise ValueError("to read text, it needs a base, a tokenizer and an encoder")
         if not self.encoders.keys() <= BACKENDS.keys():
             raise ValueError(f"its encoders may be for {' or '.join(BACKENDS)}, and no other")

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import platformdirs
+from numpy.typing import NDArray
 
 from edge_decide.abstention.thresholds import NEVER, Calibration
 from edge_decide.bundles.bundle import (
@@ -16,7 +18,7 @@ from edge_decide.bundles.bundle import (
     read_manifest,
 )
 from edge_decide.bundles.manifest import KnownAnswers, Manifest, Similarity
-from edge_decide.encoders.base import DEFAULT_BACKEND, FLOAT_BACKEND, GPU_BACKENDS
+from edge_decide.encoders.base import DEFAULT_BACKEND, FLOAT_BACKEND, GPU_BACKENDS, WIDTH
 from edge_decide.encoders.spans import TokenLimits
 from edge_decide.errors import ModelError
 from edge_decide.files import File, sha256_of
@@ -96,6 +98,11 @@ def encoder(backend: str) -> tuple[File, Path]:
     return file, built.paths[file]
 
 
+def word_vectors(path: Path) -> NDArray[np.uint8]:
+    """Those in the stock int8 file."""
+    return np.fromfile(path, np.uint8, WORDS * WIDTH, offset=WORD_TABLE_AT).reshape(WORDS, WIDTH)
+
+
 def built_folder() -> Path:
     """Where `model build` keeps the stock encoders that it made, in a copy of the default model."""
     return _cache() / "built"
@@ -115,7 +122,7 @@ def default_bundle(backend: str) -> Bundle:
 def untrained_beside(bundle: Bundle) -> Bundle:
     """On that bundle's tokenizer and encoders."""
     manifest = bundle.manifest
-    if manifest.tokenizer is None:
+    if not (manifest.tokenizer and manifest.encoders):
         return default_bundle(DEFAULT_BACKEND)
     parts = manifest.base, manifest.tokenizer, manifest.encoders, manifest.known_answers
     return replace(untrained(*parts, bundle.paths), holds=bundle.holds)

@@ -12,7 +12,7 @@ from edge_decide.heads import HEADS
 
 FORMAT = 6
 _FIELDS = ("memory", "vision", "history")
-FEATURES = (*_FIELDS, "bursts")
+FEATURES = (*_FIELDS, "bursts", "two stages")
 """What changes the answers, and not every release knows."""
 
 _OLD_HEADS = {"text", "facts", "cross"}
@@ -47,9 +47,10 @@ def _lists_of(fields: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     parts = {"text": "tokenizer", "facts": "schema", "pictures": "vision"}
     facts = (fields.get("schema") or {}).get("situation", {}).values()
     bursts = ["bursts"] * any(fact.get("kind") == "burst" for fact in facts)
+    stages = ["two stages"] * ("gates" in (fields.get("calibration") or ()))
     return {
         "inputs": tuple(name for name, part in parts.items() if fields.get(part)),
-        "requires": (fields.get("head", ""), *filter(fields.get, _FIELDS), *bursts),
+        "requires": (fields.get("head", ""), *filter(fields.get, _FIELDS), *bursts, *stages),
     }
 
 

@@ -1,6 +1,7 @@
 """The one place where ONNX Runtime is imported and set up."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_decide.encoders.offline_cores import hide_offline_cores
+from edge_decide.errors import ModelError
 from edge_decide.vectors import Floats
 
 Providers = dict[str, dict[str, str]]
@@ -27,6 +29,9 @@ def quantized(matrix: Floats) -> tuple[NDArray[np.int8], Floats]:
 
 def runtime() -> Any:
     hide_offline_cores()
+    if sys.maxsize < 2**32:
+        advice = "Serve a model that was trained with --no-encoder, or install a 64-bit system"
+        raise ModelError("no_backend", f"the encoder does not run on a 32-bit system. {advice}")
     import onnxruntime  # late, so that a host client never loads it
 
     onnxruntime.disable_telemetry_events()  # in case the host program imported it first

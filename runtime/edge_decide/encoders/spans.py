@@ -54,7 +54,7 @@ class TextEncoder:
     base: str
     """The published model that it comes from."""
     tokenizer: Tokenizer
-    encoder: Encoder
+    encoder: Encoder | None
     limits: TokenLimits
 
     def situation_windows(self, text: str) -> list[Tokens]:
@@ -73,6 +73,10 @@ class TextEncoder:
             raise limits.exceeded(what, longest, "tokens", self.limits.option)
         return spans
 
+    def encode(self, tokens: Tokens, token_type: int) -> Floats:
+        assert self.encoder
+        return self.encoder.encode(tokens, token_type)
+
     def rows(self, windows: list[Tokens]) -> Iterator[Floats]:
         """One window at a time, so that a head which pools them never holds them all."""
-        return (self.encoder.encode(window, token_type=0) for window in windows)
+        return (self.encode(window, token_type=0) for window in windows)

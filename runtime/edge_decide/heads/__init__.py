@@ -6,6 +6,7 @@ from edge_decide.heads.base import Head
 
 HEADS = {
     "text": "edge_decide.heads.text.head:HEAD",
+    "words": "edge_decide.heads.words.head:HEAD",
     "table": "edge_decide.heads.table.head:HEAD",
     "facts": "edge_decide.heads.facts.scorer:HEAD",
     "cross": "edge_decide.heads.cross.head:HEAD",

@@ -1,5 +1,6 @@
 """What every head is: its abilities, and a scorer that works in three stages."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 from numpy.typing import NDArray
 
 from edge_decide import limits
@@ -15,6 +16,7 @@ from edge_decide.abstention.evidence import Scores
 from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
 from edge_decide.abstention.thresholds import Calibration
+from edge_decide.cache import Cache
 from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.picture import PictureEncoder
 from edge_decide.encoders.spans import TextEncoder
@@ -47,6 +49,20 @@ class Scorer(ABC, Generic[T, E]):
     def score(self, job: E, state: State) -> tuple[Ordered, Scores]:
         """The logits are in the menu's fixed order, so that the caller's order cannot count."""
 
+    def is_quick(self, job: T) -> bool:
+        """For a head with two stages, whether the first would settle it."""
+        return False
+
+    def with_own_caches(self) -> "Scorer[T, E]":
+        """As warm as this one, and what either is asked pushes nothing out of the other's."""
+        twin = copy.copy(self)
+        for name, part in vars(self).items():
+            if isinstance(part, Cache | Scorer):
+                setattr(
+                    twin, name, part.copy() if isinstance(part, Cache) else part.with_own_caches()
+                )
+        return twin
+
     def known_logits(self) -> tuple[float, ...]:
         """Its answers on made-up input, which a bundle stores and checks at load."""
         return ()
@@ -77,6 +93,8 @@ class Head:
 
     load: Callable[[HeadParts], Scorer[Any, Any]]
     needs_encoder: bool = True
+    reads_tokens: bool = False
+    """Though it needs no encoder, it needs the tokenizer."""
     reads_facts: bool = False
     """It reads each fact by itself, and numbers as numbers. Any other reads them written out."""
     reads_pictures: bool = False
@@ -91,7 +109,18 @@ class Head:
 
 
 def read_tensors(path: Path | None) -> Tensors:
-    return safetensors.numpy.load_file(path) if path else {}
+    """One at a time, since an open file stays in memory beside the copies."""
+    if path is None:
+        return {}
+    with safetensors.safe_open(path, "numpy") as file:
+        names = file.keys()
+    tensors = {}
+    for name in names:
+        with safetensors.safe_open(path, "numpy") as file:
+            tensor = file.get_tensor(name)
+        # On a 32-bit system, NumPy indexes only with its own integers.
+        tensors[name] = tensor.astype(np.intp, copy=False) if tensor.dtype == np.int64 else tensor
+    return tensors
 
 
 def made_up_rows() -> Floats:

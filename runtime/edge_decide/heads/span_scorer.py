@@ -33,7 +33,7 @@ class SpanHead(Protocol[S, O, M]):
     option_token_type: int
 
     def wordings(self, menu: Menu) -> list[Wording]:
-        """What to encode: one wording per option, or a single one for a yes/no question."""
+        """What to encode: one wording per option, a single one for a yes/no question, or none."""
 
     def read_option(self, wording: Wording, tokens: list[Tokens], rows: list[Floats]) -> O:
         """`tokens` and `rows` have an entry for each span of the wording."""
@@ -138,12 +138,12 @@ class SpanScorer(Scorer[_SpanTokens[S, O, M], tuple[_CachedSituation[S], _Cached
         ordered = in_fixed_order(job.menu)
         options = [
             self._encode_option(wording, part) if isinstance(part, list) else part.read
-            for wording, part in map(job.options.__getitem__, ordered.order)
+            for wording, part in map(job.options.__getitem__, ordered.order if job.options else ())
         ]
         return _CachedMenu(ordered, self.head.read_menu(ordered.sorted, options))
 
     def _encode_option(self, wording: Wording, tokens: list[Tokens]) -> O:
-        rows = [self._text.encoder.encode(span, self.head.option_token_type) for span in tokens]
+        rows = [self._text.encode(span, self.head.option_token_type) for span in tokens]
         read = self.head.read_option(wording, tokens, rows)
         self.option_cache.put(wording, _CachedOption(read, sum(map(len, tokens))), read.nbytes)
         return read

@@ -12,13 +12,13 @@ from edge_decide.request.values import is_plain_texts
 from edge_decide_bench.latency.targets.in_process import reply_of
 from edge_decide_bench.latency.timing import Response
 from edge_decide_bench.latency.workloads.built_in import Query
-from edge_decide_bridge import LinkMenu, SerialClient, SocketClient
+from edge_decide_bridge import LinkMenu, SerialClient, SocketClient, TcpClient
 from edge_decide_bridge.protocol.menus import MENU_FIELDS
 from edge_decide_bridge.protocol.settings import LineSettings
 from edge_decide_bridge.transport import tcp
 from edge_decide_bridge.transport.line import Line
 
-Link = Literal["process", "socket", "http", "serial"]
+Link = Literal["process", "socket", "http", "serial", "tcp"]
 
 _PATIENCE_S = 120
 _MOST_MENUS = 64
@@ -34,8 +34,11 @@ class LinkClient(Protocol):
 
 
 def connect(link: Link, address: str, settings: LineSettings, trained: Menu | None) -> LinkClient:
+    # A retry would put one request on the wire twice.
     if link == "serial":
-        return _Serial(address, settings, trained)
+        return _Line(_Metered(address, settings), trained)
+    if link == "tcp":
+        return _Line(TcpClient(address, timeout=_PATIENCE_S, retry=5), trained)
     return _Http(address, trained) if link == "http" else _Socket(address)
 
 
@@ -112,7 +115,15 @@ class _Http:
 
 
 class _Metered(SerialClient):
-    bytes = 0
+    def __init__(self, port: str, settings: LineSettings) -> None:
+        named = {name: getattr(settings, name) for name in settings.__struct_fields__}
+        super().__init__(port, timeout=_PATIENCE_S, retry=5, **named)
+        self.bytes, self._wire_seconds = 0, settings.wire_seconds
+
+    def lap(self) -> dict[str, float]:
+        """The time on the wire since the last lap."""
+        passed, self.bytes = self.bytes, 0
+        return {"wire": self._wire_seconds(passed)}
 
     def _read(self, line: Line) -> None:
         data = line.read(0)
@@ -125,14 +136,11 @@ class _Metered(SerialClient):
         self.bytes += unsent - len(self._host.unsent)
 
 
-class _Serial:
+class _Line:
     """As firmware would: a menu once and then only values, ASK for new options, or else JSON."""
 
-    def __init__(self, port: str, settings: LineSettings, trained: Menu | None) -> None:
-        named = {name: getattr(settings, name) for name in settings.__struct_fields__}
-        # A retry would put one request on the wire twice.
-        self._client = _Metered(port, timeout=_PATIENCE_S, retry=5, **named)
-        self._settings, self._trained = settings, trained
+    def __init__(self, client: _Metered | TcpClient, trained: Menu | None) -> None:
+        self._client, self._trained = client, trained
         self._menus: dict[object, LinkMenu] = {}
 
     def prepare(self, call: Query) -> Callable[[], Response]:
@@ -143,15 +151,12 @@ class _Serial:
         is_plain = len(fields) == 2 and isinstance(situation, str) and is_plain_texts(options)
 
         def ask() -> Response:
-            before = client.bytes
             if menu or is_plain:
                 answer = client.choose(menu, situation) if menu else client.ask(situation, options)
                 reply = Response(answers[answer.best], answer.choice is not None)
             else:
                 reply = reply_of(client.decide(**fields))
-            return reply._replace(
-                parts={"wire": self._settings.wire_seconds(client.bytes - before)}
-            )
+            return reply._replace(parts=client.lap()) if isinstance(client, _Metered) else reply
 
         return ask
 

@@ -69,8 +69,8 @@ def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tu
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         address = str(folder / "socket")
         wiring = [f"--socket={address}"]
-        if link == "http":
-            wiring = ["--http=0"]
+        if link in ("http", "tcp"):
+            wiring = [f"--{link}=0"]
         elif link == "serial":
             address, port = stack.enter_context(paced_cable(settings))
             wiring = [
@@ -90,6 +90,6 @@ def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tu
                 cause = log.read_text(errors="replace").strip().rpartition("edge-decide: ")[2]
                 raise LinkError("no_service", f"the service did not start: {cause}")
             time.sleep(0.005)
-        if link == "http":
-            address = re.findall(r"http://(\S+:\d+)", said)[0]
+        if link in ("http", "tcp"):
+            address = re.findall(r"127\.0\.0\.1:\d+", said)[-1]
         yield address, process.pid

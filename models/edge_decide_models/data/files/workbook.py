@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Callable
@@ -56,4 +57,7 @@ def _names(sheet: Any, label: str | None) -> bool:
 
 
 def _spelled(cell: object) -> str:
-    return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+    """A true number gets a fourth decimal, so that 1.835 cannot be taken for thousands."""
+    if isinstance(cell, float):
+        return re.sub(r"\.\d{3}$", r"\g<0>0", f"{cell:.15g}")
+    return "" if cell is None else str(cell)

@@ -83,7 +83,7 @@ def situation_rows(features: Features, text: TextEncoder) -> Floats:
 
 def option_row(wording: spans.Wording, index: int, text: TextEncoder) -> Floats:
     [tokens] = text.option_spans(wording, f"option {index}")
-    row: Floats = text.encoder.encode(tokens, OPTION_TOKEN_TYPE)[0].copy()
+    row: Floats = text.encode(tokens, OPTION_TOKEN_TYPE)[0].copy()
     return row
 
 

@@ -1,6 +1,5 @@
 """Trains the `table` head: fit on each part of the log, choose the blend, then fit on all of it."""
 
-import os
 import statistics
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +27,7 @@ from edge_decide_models.heads.modes import (
 from edge_decide_models.heads.table import trees
 from edge_decide_models.heads.table.blending import Blended, Opinions, best_blend
 from edge_decide_models.heads.table.examples import Examples
+from edge_decide_models.parallel import cores
 
 _SMALL_LOG = 2500
 _FOLD_ROWS, _HELD_ROWS, _JUDGED_ROWS, _ROWS_OF_A_LABEL = 60_000, 20_000, 12_000, 10_000
@@ -62,7 +62,7 @@ class TableTrainer(LogTrainer):
 
         width = self._examples(labelled[:1], history).for_trees().shape[1]
         final = self._examples(evenly(labelled, _MOST_CELLS // width), history)
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             each = pool.map(tried, parts)
             gain = pool.submit(self._what_history_gains, labelled, folds)
             tries = list(each)

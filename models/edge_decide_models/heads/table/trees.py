@@ -1,7 +1,6 @@
 """Growing boosted trees with LightGBM, and laying them out for the runtime."""
 
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from edge_decide.heads.table.forest import Forest
 from edge_decide.vectors import Floats, Numbers
 from edge_decide_models.heads.table.examples import Examples
+from edge_decide_models.parallel import cores
 
 MOST_ROUNDS, _PATIENCE = 150, 8
 _DEPTH = 6
@@ -28,7 +28,7 @@ def grow(
     rows, label_count = examples.for_trees(), examples.matrix.label_count
     width = rows.shape[1]
     # On a busy machine, LightGBM's threads spin. They pay only for a long log.
-    threads = len(os.sched_getaffinity(0)) if len(rows) > 120_000 else 1
+    threads = cores() if len(rows) > 120_000 else 1
     settings = {
         "objective": "multiclass",
         "num_class": label_count,

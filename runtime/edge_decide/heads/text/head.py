@@ -1,34 +1,29 @@
-"""The trained `text` head: kernel ridge scores for the options it knows, the default for others.
+"""The trained `text` head: kernel ridge scores for the options it knows, the default for others."""
 
-`edge_decide_models.heads.text.fit` fits it with the same functions.
-"""
-
-import math
-from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, structs
 from numpy.typing import NDArray
 
 from edge_decide.abstention.evidence import Scores
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.encoders.spans import Wording
 from edge_decide.encoders.tokenizer import Tokens
-from edge_decide.heads.base import Head, HeadParts, made_up_rows, read_tensors
+from edge_decide.heads.base import Head, HeadParts, Scorer, Tensors, made_up_rows, read_tensors
 from edge_decide.heads.default.cosine import TEMPERATURE, CosineHead
 from edge_decide.heads.default.head import DefaultHead
+from edge_decide.heads.regression import BUCKETS, Regression, as_logits, phrase_buckets
 from edge_decide.heads.span_scorer import Cached, SpanHead, SpanScorer
+from edge_decide.heads.text.cascade import Cascade
+from edge_decide.heads.words.stage import WordStage
 from edge_decide.request.menu import Menu
-from edge_decide.vectors import Floats, cosines, direction
+from edge_decide.vectors import Floats, direction
 
 GRAPH = Path(__file__).with_name("text_landmarks.onnx")
 LANDMARKS = 5000
-BUCKETS = 2**14
-_SHARPNESS = 1.5
-_NOISE = 0.12
 
 # What the top score adds to the known options' logit against a new one. Between 0.7 and 0.85 the
 # situation may as well be a near neighbour of a known option, so the default model decides.
@@ -36,41 +31,15 @@ _TOP_SCORES, _LEADS = (0, 0.7, 0.85, 1.1), (-4, -0.4, 0, 6)
 _LEAD_OVER_A_MISFIT = 12
 
 
-def kernel(cosine: Floats) -> Floats:
-    similarity: Floats = np.exp(_SHARPNESS * (cosine - 1))
-    return similarity
-
-
-def phrase_buckets(windows: list[Tokens]) -> NDArray[np.intp]:
-    """Each token, and each pair of tokens that are one or two apart, hashed."""
-    phrases = []
-    for tokens in windows:
-        phrases += tokens[1:-1]
-        phrases += [a * 40_000 + b for a, b in pairwise(tokens)]
-        phrases += [-a * 40_000 - b for a, b in zip(tokens, tokens[2:], strict=False)]
-    return np.fromiter({(phrase * 2654435761 & 0xFFFFFFFF) >> 18 for phrase in phrases}, np.intp)
-
-
-class Regression:
-    """Scores each learned option: near 1 for the right one, and near 0 for a wrong one."""
-
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
-        self._by_landmark, self._by_phrase = weights["by_landmark"], weights["by_phrase"]
-        self._by_direction = weights["by_direction"]
-        # Reading the landmarks is most of the work, so they are int8. The graph has a fixed size.
-        spare = (0, LANDMARKS - len(weights["landmarks.scale"]))
-        padded = {
-            "head.steps": np.ascontiguousarray(np.pad(weights["landmarks.steps"], ((0, 0), spare))),
-            "head.scale": np.pad(weights["landmarks.scale"], spare),
-        }
-        self._landmarks = OnnxSession(GRAPH, weights=padded, keep_memory=True)
-
-    def scores(self, towards: Floats, buckets: NDArray[np.intp]) -> Floats:
-        nearness = self._landmarks.run(direction=towards[None])[0, : self._by_landmark.shape[1]]
-        scores = cosines(self._by_landmark, kernel(nearness))
-        scores += self._by_phrase[buckets].astype(np.float32).sum(axis=0) / math.sqrt(len(buckets))
-        scores += cosines(self._by_direction, towards)
-        return scores
+def landmark_cosines(weights: Tensors) -> Callable[[Floats], Floats]:
+    """Reading the landmarks is most of the work, so they are int8. The graph has a fixed size."""
+    spare = (0, LANDMARKS - len(weights["landmarks.scale"]))
+    padded = {
+        "head.steps": np.ascontiguousarray(np.pad(weights["landmarks.steps"], ((0, 0), spare))),
+        "head.scale": np.pad(weights["landmarks.scale"], spare),
+    }
+    session = OnnxSession(GRAPH, weights=padded, keep_memory=True)
+    return lambda towards: session.run(direction=towards[None])[0]
 
 
 class _Read(Cached, Protocol):
@@ -111,8 +80,10 @@ class _TextMenu(Struct, frozen=True):
 class TextHead:
     option_token_type = 0
 
-    def __init__(self, parts: HeadParts, default: SpanHead[Any, Any, Any]) -> None:
-        self._regression = Regression(read_tensors(parts.weights))
+    def __init__(
+        self, weights: Tensors, parts: HeadParts, default: SpanHead[Any, Any, Any]
+    ) -> None:
+        self._regression = Regression(weights, landmark_cosines(weights))
         self._columns = {learned_id: column for column, learned_id in enumerate(parts.learned)}
         self._temperatures = parts.calibration.temperatures
         self._topics = parts.topics
@@ -120,7 +91,11 @@ class TextHead:
         self._default_confidence = parts.calibration.new_option_confidence
 
     def wordings(self, menu: Menu) -> list[Wording]:
-        return self._default.wordings(menu)
+        """Trained options need no encoding, until a new one stands beside them."""
+        is_plain = not any(option.enriched or option.facts for option in menu.options)
+        return (
+            [] if is_plain and not menu.untrained(self._columns) else self._default.wordings(menu)
+        )
 
     def read_option(self, wording: Wording, tokens: list[Tokens], rows: list[Floats]) -> Cached:
         read: Cached = self._default.read_option(wording, tokens, rows)
@@ -165,10 +140,8 @@ class TextHead:
             return self._as_default(default.logits, default, menu)
         towards = situation.general.direction
         scores = self._regression.scores(towards, situation.buckets)[menu.columns]
-        # A score is more like a probability than a logit, so away from zero it counts by its log.
-        logits = scores if menu.is_yesno else np.arcsinh(scores / _NOISE)
         trained = Scores(
-            logits.tolist(),
+            as_logits(scores, is_yesno=menu.is_yesno).tolist(),
             fit=None if menu.is_yesno else float(scores.max()),
             familiarity=self._topics.familiarity(towards),
             untrained=menu.untrained,
@@ -214,11 +187,15 @@ class TextHead:
         )
 
 
-def _load(parts: HeadParts) -> SpanScorer[Any, Any, Any]:
+def _load(parts: HeadParts) -> Scorer[Any, Any]:
     default = parts.default_weights and DefaultHead(read_tensors(parts.default_weights))
     if parts.weights is None:
         return SpanScorer(default, parts) if default else SpanScorer(CosineHead(), parts)
-    return SpanScorer(TextHead(parts, default or CosineHead(TEMPERATURE)), parts)
+    weights = read_tensors(parts.weights)
+    scorer = SpanScorer(TextHead(weights, parts, default or CosineHead(TEMPERATURE)), parts)
+    return (
+        scorer if parts.calibration.gates is UNSET else Cascade(WordStage(weights), scorer, parts)
+    )
 
 
 HEAD = Head(_load, has_default=True)
