@@ -12,6 +12,8 @@ QUICK := $(addprefix tests/,extending runtime/test_requests.py runtime/test_feat
 
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+# Hundreds of processes start, and without its cache each would compile torch or NumPy again.
+unexport PYTHONDONTWRITEBYTECODE
 # Tests run side by side, where the spare threads of torch and BLAS would only spin.
 test quick test-oldest: export OMP_NUM_THREADS := 1
 
@@ -25,7 +27,7 @@ demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
 
 test: lint
-	$(BIN)/pytest $(PARALLEL)
+	$(BIN)/pytest $(PARALLEL) --durations 10
 
 quick: $(VENV)/.dev
 	$(BIN)/ruff check .

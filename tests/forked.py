@@ -15,7 +15,7 @@ _STREAMS = ("stdin", "stdout", "stderr")
 
 
 def run(words, stdin):
-    slow = ["pytest", "forked", "edge_decide_models", "edge_decide_bridge.cli.model"]
+    slow = ["pytest", "forked", "edge_decide_models", "lightgbm", "edge_decide_bridge.cli.model"]
     if "torch" in sys.modules:  # some test that trains a network has been collected
         slow += ["torch._dynamo", "torch.onnx", "onnxscript"]
     _CONTEXT.set_forkserver_preload(slow)

@@ -41,7 +41,9 @@ def test_the_threshold_reaches_the_target_on_other_rows_without_waste(target):
     calibration = calibrate(overconfident(2000, 0), base, 0.0)
     later = overconfident(6000, 1)
     decisions = [make_decision(t.row.request, t.evidence, calibration, "") for t in later]
-    outcomes = [Outcome.of(t.row.label, d, False) for t, d in zip(later, decisions, strict=True)]
+    outcomes = [
+        Outcome.of(t.row.label, d, t.evidence) for t, d in zip(later, decisions, strict=True)
+    ]
     assert target <= Part.of(outcomes).accuracy_when_answering <= target + 0.015
 
 

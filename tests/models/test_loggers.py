@@ -69,9 +69,9 @@ def labview(rows):
     )
 
 
-def workbook():
+def workbook(rows=(["Roof unit, October"], [], ["time", *NAMES], *ROWS)):
     book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in (["Roof unit, October"], [], ["time", *NAMES], *ROWS):
+    for row in rows:
         book.active.append(row)
     book.save(file)
     return file.getvalue()
@@ -86,6 +86,11 @@ GERMAN = table("Zeit;coil;lux;draw;job\r\n;°C;klx;W;", "{0:%d/%m/%Y %X};{1};{2}
 FILES = {
     "monitor.txt": "09:00:00.001 -> " + table("coil,lux,draw,job", "{0:%X}.250 -> {1},{2},{3},{4}"),
     "plotter.txt": table("", "coil:{1} lux:{2} draw:{3} job:{4}"),
+    "platformio.txt": table("", "{0:%X}.250 > coil:{1},lux:{2},draw:{3},job:{4}"),
+    "esp-idf.log": table("", "I ({ms}) main: time={0:%X},coil={1},lux={2},draw={3},job={4}"),
+    "lines.log": LINES,
+    "cut number.csv": table("job,coil,lux,draw", "{4},{1},{2},{3}") + "wait,20.5,3.5,8",
+    "word with a digit.csv": failing("Err2"),
     "boot noise.log": b"\xfe\x8c\x03l\xe0\r\n" + BOARD.encode(),
     "reboots.log": BANNER + with_lines(BOARD, BANNER, BANNER + "millis,coil,lux,draw,job\r\n"),
     "aligned.txt": table("   ms  coil  lux  draw  job", "{ms:7} {1:6} {2:5} {3:6} {4:>6}"),
@@ -111,7 +116,10 @@ FILES = {
     "cut.jsonl": LINES + LINES[:40],
     "word.jsonl": with_lines(LINES, json.dumps(OBJECTS[0] | {"lux": "unavailable"}) + "\n"),
     "whole word.csv": failing("Comm Fail", 3),
-    **{f"{code}.csv": failing(code) for code in (-9999, -99.9, -127, 3276.7, "Bad Input", "OVER")},
+    **{
+        f"{code}.csv": failing(code)
+        for code in (-9999, -99.9, -127, 3276.7, -273.15, "Bad Input", "OVER")
+    },
 }
 
 
@@ -135,6 +143,23 @@ def test_it_reads_as_the_plain_file(tmp_path, name):
 def test_skipped_rows_are_counted_aloud(tmp_path, value):
     *_, notes = read(tmp_path / "log.csv", failing(value))
     assert [note for note in notes if "3 rows" in note and "coil" in note]
+
+
+def test_two_sensors_of_one_name_stay_apart_and_a_bad_quality_is_a_failure(tmp_path):
+    lines = ["device,name,time,value,quality"]
+    for at, (time, coil, lux, _, job) in enumerate(ROWS):
+        lines += [f"oil,temp,{time},{coil},Good", f"rig,job,{time},{job},Good"]
+        lines.append(f"air,temp,{time},{lux},Good" if at else f"air,temp,{time},0,Bad")
+    columns, *_ = read(tmp_path / "long.csv", "\n".join([*lines, ""]))
+    assert columns == {"oil.temp": [r[1] for r in ROWS[1:]], "air.temp": [r[2] for r in ROWS[1:]]}
+
+
+def test_a_workbook_of_texts_keeps_their_decimal_commas(tmp_path):
+    texts = [
+        (f"{row[1]}".replace(".", ","), f"{row[3]:,}".replace(",", "."), row[4]) for row in ROWS
+    ]
+    columns, *_ = read(tmp_path / "book.xlsx", workbook([("coil", "draw", "job"), *texts]))
+    assert columns == {"coil": [row[1] for row in ROWS], "draw": [row[3] for row in ROWS]}
 
 
 def test_a_damaged_workbook_is_refused(tmp_path):

@@ -18,8 +18,7 @@ def model(tmp_path_factory):
     trained = run_json("train", log, "--normal", "--history", 5, "--out", folder)
     assert trained["remarks"] == [
         "it found 3 modes of normal running",
-        "these drift, so their level alone raises no alarm: "
-        "['motor temperature', 'water temperature']",
+        "these drift, so a slow change raises no alarm: ['motor temperature', 'water temperature']",
     ]
     return folder
 
@@ -50,6 +49,54 @@ def test_a_step_in_a_reading_that_drifts_stays_an_alarm(model):
     assert {(each.choice, each.blamed[0]) for each in decisions[205:]} == {
         ("abnormal", "motor temperature")
     }
+
+
+def watching(folder, temperatures):
+    """A model of a pump whose motor follows `temperatures`, and a way to ask it about others."""
+
+    def rows(seed, degrees):
+        return [
+            readings(row) | {"motor temperature": round(row["motor temperature"] - 45 + each, 2)}
+            for row, each in zip(pump(len(degrees), seed), degrees, strict=True)
+        ]
+
+    log = write_csv(folder / "log.csv", rows(0, temperatures))
+    edge_decide_models.train(log, folder, normal=True, history=5)
+
+    def alarms(degrees):
+        decide = Decider.load(folder).decide
+        return np.array([decide(row, stream="a").choice == "abnormal" for row in rows(1, degrees)])
+
+    return alarms
+
+
+ROWS = np.arange(2000)
+COURSES = {
+    "a quick warm-up": 60 - 38 * np.exp(-ROWS / 120),
+    "a slow one": 60 - 38 * np.exp(-ROWS / 700),
+    "days and nights": 45 + 5 * np.sin(ROWS / 100),
+}
+
+
+@pytest.mark.parametrize("course", COURSES)
+def test_a_step_within_the_usual_range_is_an_alarm_until_it_ends(tmp_path, course):
+    alarms, degrees = watching(tmp_path, COURSES[course]), COURSES[course].copy()
+    degrees[0], degrees[900:1200] = 150, degrees[900:1200] - 5
+    found = alarms(degrees)
+    assert found[900:1200].mean() >= 0.95
+    assert np.mean([*found[10:900], *found[1210:]]) <= 0.01
+    assert alarms(np.full(50, 150)).all()
+
+
+def test_a_running_total_is_left_out_and_a_rare_reading_is_watched(tmp_path):
+    rows = [
+        readings(row) | {"kWh": 1200 + at // 7 / 10, "oil": "" if at % 10 else 70 + at % 3}
+        for at, row in enumerate(pump(600, 0))
+    ]
+    edge_decide_models.train(write_csv(tmp_path / "log.csv", rows), tmp_path, normal=True)
+    decide = Decider.load(tmp_path).decide
+    assert decide(USUAL | {"kWh": 9000}).choice == decide(USUAL | {"oil": 71}).choice == "normal"
+    assert decide(USUAL | {"oil": 140}).blamed == ("oil",)
 
 
 def test_the_readings_to_blame_cross_a_serial_line(model):

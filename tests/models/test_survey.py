@@ -122,9 +122,9 @@ def test_an_ignored_fact_stays_ignored_when_some_rows_are_strings():
 
 
 def test_held_out_rows_are_judged_by_the_names_and_ranges_of_the_others():
-    found = surveyed(lambda n, _: ({"lot": f"L{n // 40}", "total": n**4 / 2}, "abc"[n % 3]))
+    found = surveyed(lambda n, _: ({"lot": f"L{n // 40}", "weight": n**4 / 2}, "abc"[n % 3]))
     reading = found.reader_of(range(320)).situation(found.rows[-1].situation)
-    assert (reading.strange, reading.bad) == (["lot"], ["total"])
+    assert (reading.strange, reading.bad) == (["lot"], ["weight"])
 
 
 def test_words_alone_get_the_text_head():

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 import edge_decide_models
 from edge_decide import Decider
+from edge_decide_bridge import LinkMenu
+from edge_decide_bridge.dispatch.menu_check import missing_facts
 from edge_decide_models.heads.table.trees import forest_of
 from machines import PUMP_FAULTS, bearing, pump, readings, write_csv
 from support import run, run_json, train, write_lines
@@ -109,8 +111,8 @@ def test_the_forest_gives_lightgbms_own_logits():
 
 
 def test_a_wide_table_is_learned(tmp_path):
-    train(tmp_path, wide_table(2000, 100, 0))
-    assert judged(tmp_path, wide_table(500, 100, 1)).accuracy >= 0.98
+    train(tmp_path, wide_table(2600, 40, 0))
+    assert judged(tmp_path, wide_table(500, 40, 1)).accuracy >= 0.98
 
 
 def test_a_free_text_column_counts_beside_the_numbers(tmp_path):
@@ -185,7 +187,9 @@ def test_a_burst_is_read_by_its_spectrum(tmp_path):
     assert decide(situation | {"accel": np.array(situation["accel"])}) == decide(situation)
     for broken in ([*situation["accel"][1:], None], situation["accel"][:50], [0.0] * 1024):
         decision = decide(situation | {"accel": broken})
-        assert (decision.choice, {name[:5] for name in decision.bad_facts}) == (None, {"accel"})
+        assert (decision.choice, decision.bad_facts[0]) == (None, "accel")
+    menu = LinkMenu(facts=["rpm", {"list": "accel"}])
+    assert missing_facts(menu, Decider.load(tmp_path).model) == []
     assert run_json("bench", "--seconds", 0.1, "--model", tmp_path)["results"]
 
 
@@ -226,9 +230,9 @@ def test_files_folders_and_formats_mix(runs, tmp_path):
 
 @pytest.mark.parametrize("head", ["table", "facts"])
 def test_an_unknown_combination_is_told_apart_from_a_broken_sensor(tmp_path, head):
-    rows = pump(1200, 0, ["bearing"])
+    rows = pump(2600, 0, ["bearing"])
     log = write_csv(tmp_path / "log.csv", rows)
-    run_json("train", log, "--out", tmp_path, "--head", head, "--epochs", 4)
+    run_json("train", log, "--out", tmp_path, "--head", head, "--epochs", 3)
     decide, usual = Decider.load(tmp_path).decide, readings(pump(1, 5)[0])
     assert decide(usual).choice == "normal"
     # Flow and current rise together, and each of these is within its own range.

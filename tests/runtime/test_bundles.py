@@ -207,6 +207,22 @@ def test_a_stored_facts_bundle_of_format_2_opens(tmp_path):
     assert choices == ["bin 1", "stop", "stop", None]
 
 
+@pytest.mark.parametrize(
+    ("head", "name", "shares"),
+    [
+        ("table", "b204c0e953be", [0.9891, 0.9964, 0.9909, 0.9399]),
+        ("normal", "eb7a24b479d3", [1.0, 1.0, 0.9998, 0.9957]),
+    ],
+)
+def test_a_stored_bundle_of_format_6_opens_with_its_history(head, name, shares):
+    decider = Decider.load(FORMAT_2.with_name("format_6") / head)
+    usual = {"pressure": 2.4, "current": 5, "vibration": 1.2, "voltage": 230}
+    usual |= {"motor temperature": 45, "water temperature": 21}
+    decisions = [decider.decide(usual | {"flow": n}, stream="a") for n in (32, 31.6, 31.3, 31)]
+    assert decider.model.id == name
+    assert [each.probabilities["normal"] for each in decisions] == pytest.approx(shares, abs=2e-4)
+
+
 def test_a_stored_facts_bundle_of_format_3_opens(tmp_path):
     decide = stored(shutil.copytree(FORMAT_2.with_name("format_3"), tmp_path / "facts")).decide
     lines = (

@@ -28,6 +28,9 @@ _COUNTER = re.compile(
 # Seconds, milli-, micro- and nanoseconds since 1970, a spreadsheet's days, and 20261231(235959).
 _DATES = [(6e8 * k, 4e9 * k) for k in (1, 1e3, 1e6, 1e9)]
 _NAMED_DATES = [*_DATES, (33e3, 73e3), (19900101, 21000101), (19900101e6, 21000101e6)]
+_TOTAL = re.compile(
+    r"hours|count|total|[km]?wh\b|energy|meter|cycles|parts|pieces|time|zeit|volume"
+)
 _SERIAL = re.compile(r"[a-z#]+[ -]?\d[\w-]*|[\da-f-]{12,}")
 _ENOUGH_ROWS = 20
 
@@ -107,7 +110,8 @@ def _bookkeeping(key: str, column: Column, outcomes: Indexes, runs: Indexes) -> 
     if _COUNTER.fullmatch(key) and column.is_whole and (counts_up or by_one or _is_unique(column)):
         return "a row number"
     # What only ever counts up cannot be why the label goes back and forth.
-    labels = len(np.unique(outcomes)) if counts_up else 0
+    is_total = is_long and steps.min() >= 0 and np.count_nonzero(steps) >= _ENOUGH_ROWS / 2
+    labels = len(np.unique(outcomes)) if counts_up or is_total else 0
     is_idle = np.count_nonzero(np.diff(outcomes)) > 3 * labels or (labels == 1 and is_long)
     if (
         counts_up
@@ -115,6 +119,8 @@ def _bookkeeping(key: str, column: Column, outcomes: Indexes, runs: Indexes) -> 
         and (steps.std() < 0.1 * steps.mean() or (column.is_whole and labels > 1))
     ):
         return "a counter or a clock"
+    if is_total and is_idle and _TOTAL.search(key):
+        return "a running total"
     return None
 
 

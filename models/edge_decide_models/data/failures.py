@@ -55,7 +55,12 @@ def wild_rows(column: Column) -> tuple[Indexes, Indexes]:
             is_failed |= own & (is_rare and (away > 1 or (rest.min() >= 0 and is_varied)))
         else:
             is_failed |= own & (away > 1)
-    is_wild = ~is_failed & (spans_away > 20) & (numbers != 0)
+    low, high = np.quantile(rest, [0.05, 0.95], method="nearest")
+    is_far = np.maximum(low - numbers, numbers - high) > 20 * (high - low or np.inf)
+    for end in (numbers.min(), numbers.max()):  # a failed sensor repeats itself
+        own, is_apart = numbers == end, not low - 3 * (high - low) <= end <= high + 3 * (high - low)
+        is_far |= own & (is_apart and is_varied and own.sum() > 2)
+    is_wild = ~is_failed & is_far & (numbers != 0)
     return column.rows[is_failed], column.rows[is_wild]
 
 

@@ -65,6 +65,9 @@ class Source:
     @property
     def is_table(self) -> bool:
         suffix, may_be = _suffix_of(self.path), bool(self.label) or not self.needs_labels
+        if may_be and suffix in (".log", ".txt") and self.path.is_file():
+            with reading(self.path) as file:
+                may_be = not file.read(2).startswith(b'{"')
         return suffix in _TABLE_SUFFIXES or (
             may_be and suffix not in _JSON_SUFFIXES and not self.is_journal
         )

@@ -11,6 +11,7 @@ from msgspec import structs
 from tqdm import tqdm
 
 from edge_decide.abstention.evidence import Evidence
+from edge_decide.errors import quoted
 from edge_decide.heads.normal.head import NORMAL
 from edge_decide.model import Encoded, Job, Model
 from edge_decide.request.decision import Decision, Reason
@@ -34,11 +35,14 @@ class Outcome:
     repeated: bool
     """Training had met this very situation."""
     is_quick: bool = False
+    causes: tuple[str, ...] = ()
+    """The facts that made it abstain."""
 
     @classmethod
     def of(cls, label: str | None, decision: Decision, evidence: Evidence) -> "Outcome":
         best, how = decision.best, (evidence.precedent is not None, evidence.scores.is_quick)
-        return cls(label, best, decision.probabilities[best], decision.reason, *how)
+        causes = (decision.bad_facts or decision.blamed[:1]) if decision.reason else ()
+        return cls(label, best, decision.probabilities[best], decision.reason, *how, causes)
 
     @property
     def is_right(self) -> bool:
@@ -193,6 +197,13 @@ def _warnings(outcomes: Sequence[Outcome], target_precision: float) -> list[str]
                 "label, as far as these rows show. The situations may not hold what decides"
             )
             break
+    for name, rows in Counter(name for each in outcomes for name in each.causes).most_common(3):
+        if rows > len(outcomes) / 5:
+            warnings.append(
+                f"{quoted(name)} is unlike its values in training, so the model abstains on "
+                f"{rows / len(outcomes):.0%} of the rows. If it does not matter, "
+                "train again with --ignore"
+            )
     answered = [outcome.is_right for outcome in outcomes if not outcome.reason]
     if answered and interval(answered)[1] < target_precision:
         warnings.append(

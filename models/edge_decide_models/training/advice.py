@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from edge_decide.abstention.thresholds import NEVER, Calibration
 from edge_decide.errors import counted, quoted
+from edge_decide_models.data import splits
 from edge_decide_models.data.log import Log
 from edge_decide_models.data.survey import Survey
 from edge_decide_models.evaluation.metrics import Report
@@ -22,6 +25,11 @@ def warnings(
 ) -> Iterator[str]:
     if len(survey.columns) > 1:
         yield from _ever_new_facts(trials)
+    if len(np.unique(survey.log.runs)) > 1 and splits.is_staged(survey.log):
+        yield (
+            "each label has only one run, so these figures cannot show how it does on another. "
+            "Record each label twice or more, and --ignore what only tells the days apart"
+        )
     if not reads_grey:
         yield "colour decides, so it abstains on a picture in grey"
     yield from (*survey.warnings, *_rare_labels(survey.log))

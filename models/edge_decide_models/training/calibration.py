@@ -45,7 +45,9 @@ class HeldOutRow:
         return menu.logits(self.evidence.scores.logits), right
 
 
-def calibrate(trials: Sequence[HeldOutRow], base: Calibration, even_odds: float) -> Calibration:
+def calibrate(
+    trials: Sequence[HeldOutRow], base: Calibration, even_odds: float, most_margin: float = 0.2
+) -> Calibration:
     """A type of question with no trials keeps its temperature in `base`, if it has one."""
     # The model abstains on the others whatever its thresholds are.
     trials = [t for t in trials if not (t.evidence.features.bad or t.evidence.features.strange)]
@@ -72,7 +74,9 @@ def calibrate(trials: Sequence[HeldOutRow], base: Calibration, even_odds: float)
         min_fit=min_fit,
         min_familiarity=least_familiarity(likeness),
     )
-    return structs.replace(calibration, min_confidence=_min_confidence(trials, calibration))
+    return structs.replace(
+        calibration, min_confidence=_min_confidence(trials, calibration, most_margin)
+    )
 
 
 def least_familiarity(likeness: Sequence[float]) -> float | None:
@@ -109,7 +113,9 @@ def lowest_confidence(target_precision: float) -> float:
     return round(max(1 - _WORST_ERROR * (1 - target_precision), 0), 6)
 
 
-def _min_confidence(trials: Sequence[HeldOutRow], calibration: Calibration) -> float:
+def _min_confidence(
+    trials: Sequence[HeldOutRow], calibration: Calibration, most_margin: float
+) -> float:
     """The lowest threshold at which precision, less its standard error, reaches the target."""
     target = calibration.target_precision
     floor = lowest_confidence(target)
@@ -122,9 +128,11 @@ def _min_confidence(trials: Sequence[HeldOutRow], calibration: Calibration) -> f
     counts = np.arange(1, len(answers) + 1)
     precision = np.cumsum([right for _, right, _ in answers]) / counts
     # The margin is capped, or one slip among a few rows would silence a small model.
-    margin = np.minimum(np.sqrt(precision * (1 - precision) / counts), (1 - target) / 5)
+    margin = np.minimum(np.sqrt(precision * (1 - precision) / counts), (1 - target) * most_margin)
     reached = precision - margin >= target
-    reached &= precision - _between_groups(answers, precision) >= target
+    if (groups := len({group for _, _, group in answers})) > 1:
+        unseen = (1 - target) / 2 / groups**0.5  # a few may be alike by chance
+        reached &= precision - _between_groups(answers, precision) - unseen >= target
     # A short run of right answers at the top may be luck, unless their confidence bears it out.
     expected = np.cumsum([confidence for confidence, _, _ in answers]) / counts
     reached &= (expected >= target) | (counts * (1 - target) >= 1) | (counts == len(answers))

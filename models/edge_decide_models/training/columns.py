@@ -65,7 +65,7 @@ def train_on_columns(
         {question.type: 1.0}, 0.0, knows_readings=True, target_precision=settings.target_precision
     )
     if head.needs_labels:
-        calibration = calibrate(trials, calibration, even_odds=0)
+        calibration = calibrate(trials, calibration, even_odds=0, most_margin=0.6)
         familiarity = _least_familiarity(matrix, settings.seed)
         calibration = structs.replace(calibration, min_familiarity=familiarity)
     parts = survey.head, question, matrix.learned, survey.schema, settings.seed, {"rows": len(log)}

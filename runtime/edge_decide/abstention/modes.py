@@ -99,4 +99,4 @@ class KnownStates:
         alive = [number for _, number in features.far if number]
         if len(alive) < 2 and (not len(far) or self.modes.is_like_any_without(row, far)):
             return ()
-        return tuple(features.bad)
+        return tuple(features.bad[:_MOST_BLAMED])

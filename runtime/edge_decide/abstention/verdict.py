@@ -68,7 +68,9 @@ def make_decision(
         bad_facts=(*bad_facts, *strange_facts),
         unused_facts=(*features.unused, *scores.unused_facts),
         untrained=scores.untrained,
-        blamed=scores.abnormal or (scores.unknown_state if reason == "unfamiliar" else ()),
+        blamed=scores.unknown_state
+        if reason == "unfamiliar"
+        else scores.abnormal * (not bad_facts),
     )
 
 

@@ -114,6 +114,16 @@ class FeatureReader:
         if not (facts or situation.is_empty):
             facts = (Fact((self._only_key or WHOLE,), situation.text),)
         kept = self._situation.read(facts, features)
+        for key in self._bursts if features.bad else ():
+            if (
+                len(
+                    own := [
+                        name for name in features.bad if f"{folded(name)}.".startswith(f"{key}.")
+                    ]
+                )
+                > 3
+            ):
+                features.bad, features.far = [key, *(n for n in features.bad if n not in own)], []
         if not (kept or features.bad or has_frames):  # it says only what the model cannot read
             features.strange += features.unused
         if self._as_text:

@@ -16,6 +16,7 @@ NO_READING_AMONG_NUMBERS = re.compile(
 
 FAILURE_CODES = frozenset(
     [-1, -127, -196.6, -99.9, -99.99, -999, 3276.7, -3276.8, 6553.5]
+    + [-273.15, -242.02, 988.79, 1023.75, 2047.75]  # thermometers with an open or shorted probe
     + [
         sign * code
         for code in (999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 999999)

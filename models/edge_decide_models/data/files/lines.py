@@ -15,8 +15,12 @@ from edge_decide.errors import DataError
 _NOT_UTF8 = "\ufdd0"
 """A code point that no text has, by which such a line is counted."""
 LINE_CHARACTERS = 4 * 1024 * 1024
-_MONITOR_STAMP = re.compile(r"\d\d:\d\d:\d\d[.:]\d{3} -> ")
-"""What the Arduino IDE's serial monitor puts before each line."""
+_MONITOR_STAMP = re.compile(
+    r"\d\d:\d\d:\d\d[.:]\d{3} -?> "
+    r"|\[(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d[\d.,]*\] (<\w{3}> \w+: )?"
+    r"|[IWD] \(\d+\) [\w.]+: "
+)
+"""What goes before each line: in the Arduino IDE or PlatformIO, minicom or Zephyr, and ESP-IDF."""
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -81,7 +85,7 @@ class Lines:
                 self._count
             )
             line = line.rpartition("\0")[2] or "\n"
-        if line[2:3] == ":" and (stamp := _MONITOR_STAMP.match(line)):
+        if stamp := _MONITOR_STAMP.match(line):
             self.noted["read without the serial monitor's time"].append(self._count)
             line = line[stamp.end() :]
         return line

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 from typing import cast
 
 import numpy as np
@@ -19,6 +19,11 @@ _NAMES = re.compile(
 )
 _VALUES = re.compile(r"(var ?)?value|state|val|reading")
 _TIMES = re.compile(r"time ?(stamp|string)?|date ?time|last (changed|updated)|ts")
+_QUALITY = re.compile("validity|quality")
+_GOOD = re.compile("|1|192|good.*|ok|true|valid")
+_OWNERS = re.compile(
+    r"(measurement|device|host|machine|asset|station|location|site|node)( ?(id|name))?"
+)
 
 
 def positions(header: Sequence[str]) -> list[int] | None:
@@ -34,16 +39,23 @@ def widened(sheet: Sheet) -> tuple[list[str], list[Cells]]:
     """A column for each name, and a row for each time. A value holds until its next one."""
     places = positions(sheet.names)
     assert places
-    validity = sheet.names.index("Validity") if "Validity" in sheet.names else None
-    entries = []
+    quality = next((at for at, n in enumerate(sheet.names) if _QUALITY.fullmatch(folded(n))), None)
+    rows = []
     for row in chain.from_iterable(sheet.blocks()):
-        name, time, value = map(row.cell, places)
-        if name.startswith("$RT_"):
+        if row.cell(places[0]).startswith("$RT_"):
             sheet.noted["skipped as WinCC's own marks"].append(row.line)
-        elif name:
-            entries.append(
-                (name, time, value if row.cell(validity) in ("", "1") else "null", row.line)
-            )
+        elif row.cell(places[0]):
+            rows.append(row)
+    owners = _owners(sheet.names, rows, places)
+    entries = [
+        (
+            ".".join(filter(None, map(row.cell, (*owners[row.cell(places[0])], places[0])))),
+            row.cell(places[1]),
+            row.cell(places[2]) if _GOOD.fullmatch(row.cell(quality).lower()) else "null",
+            row.line,
+        )
+        for row in rows
+    ]
     names = list(dict.fromkeys(name for name, *_ in entries))
     stamps = list(dict.fromkeys(time for _, time, *_ in entries))
     is_numeric = all(map(is_number, stamps))
@@ -65,6 +77,18 @@ def widened(sheet: Sheet) -> tuple[list[str], list[Cells]]:
             sheet.noted["skipped, since not everything had a value yet"].append(line)
     sheet.noted["read as one row for each time"] = [row.line for row in rows] or [sheet.header.line]
     return ["time", *_short(names)], rows
+
+
+def _owners(
+    header: Sequence[str], rows: Sequence[Cells], places: Sequence[int]
+) -> dict[str, list[int]]:
+    """For each name, the columns that tell apart several sensors of that name."""
+    columns = [at for at, title in enumerate(header) if _OWNERS.fullmatch(folded(title))]
+    seen = defaultdict[tuple[str, int], set[str]](set)
+    for row, at in product(rows, columns):
+        seen[row.cell(places[0]), at].add(row.cell(at))
+    names = {row.cell(places[0]) for row in rows}
+    return {name: [at for at in columns if len(seen[name, at]) > 1] for name in names}
 
 
 _Entry = tuple[str, str, str, int]

@@ -22,6 +22,8 @@ _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\s]*', re.IGNORECASE)
 _HEADER_COMMENT = re.compile(r'^# *(?!of )(?=[\w"])')  # "#" and "# of cycles" are names
 _LABEL_UNIT = re.compile(r"-*|[\[(].*[\])]|text|string|smp", re.IGNORECASE)
 _READING = re.compile(r"[-+]?\d[-+\d:./, TZ]*")
+_MEASURED = re.compile(r"\[[-\d].*\]|-?\d+([.,]\d+)? ?[^\s\d:]{1,5}")
+"""A burst, or a number with its unit."""
 _WORD = re.compile(r"[^\W\d]{3}")
 
 
@@ -134,7 +136,10 @@ def _above_the_numbers(openings: Mapping[str, list[Cells]], source: str) -> tupl
     by_width = sorted(openings.items(), key=lambda each: -median_low(r.width for r in each[1]))
     for separator, rows in by_width:
         usual = median_low(row.width for row in rows)
-        has_numbers = [any(map(is_number, row.cells)) for row in rows]
+        has_numbers = [
+            any(map(_MEASURED.fullmatch, row.cells)) or any(map(is_number, row.cells))
+            for row in rows
+        ]
         is_data = [has and row.width >= usual for has, row in zip(has_numbers, rows, strict=True)]
         runs = [len(list(run)) * has for has, run in groupby(is_data)]
         start = sum(len(list(run)) for _, run in islice(groupby(is_data), runs.index(max(runs))))
@@ -330,9 +335,12 @@ class Sheet:
 
     def _without_cut_labels(self, rows: list[Cells]) -> list[Cells]:
         """A power loss inside the last cell leaves the right number of cells."""
-        if self.label_at != len(self.names) - 1:
-            return rows
         is_unended = rows and self._lines[rows[-1].last_line - 1][-1:] not in "\r\n"
+        if self.label_at != len(self.names) - 1:
+            sizes = [len(row.cell(len(self.names) - 1)) for row in rows] if is_unended else []
+            if len(sizes) > 20 and sizes[-1] < min(sizes[:-1]):
+                self.noted["skipped as cut off"].append(rows.pop().line)
+            return rows
         suspects = self._before_a_restart | ({rows[-1].line} if is_unended else set())
         self._labels |= {row.cell(self.label_at) for row in rows if row.line not in suspects}
 

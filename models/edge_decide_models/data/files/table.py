@@ -15,7 +15,8 @@ from edge_decide_models.data.files.lines import Lines
 from edge_decide_models.data.files.sheet import Cells, Sheet
 
 _PAIR = re.compile(
-    r"([^\W\d][^:=,;\t]*?)\s*[:=]\s*([^:=,;\t]*?)\s*(?:[,;\t]\s*|\s(?=[^\W\d]\S*[:=])|$)"
+    r"([^\W\d][^:=,;\t]*?)\s*[:=]\s*(\d[-\d T]*:\d\d:[\d.]+|[^:=,;\t]*?)"
+    r"\s*(?:[,;\t]\s*|\s(?=[^\W\d]\S*[:=])|$)"
 )
 # Each logger is known by the first titles, and keeps columns of its own that match the second.
 _OWN_COLUMNS = {
@@ -127,16 +128,18 @@ def _as_pairs(lines: Lines) -> tuple[list[str], list[Cells]] | None:
     if not usual or count < len(opening) / 3:
         return None
     rows: list[Cells] = []
+    names = dict.fromkeys(usual)
     for number, line in enumerate(lines.starting_at(0), 1):
         found = pairs_in(line)
         is_ended = line.endswith(("\n", "\r")) or any(
-            row.cells[-1] == found.get(usual[-1]) for row in rows
+            row.cells[len(usual) - 1] == found.get(usual[-1]) for row in rows
         )
-        if tuple(found) == usual and is_ended:
-            rows.append(Cells(number, number, list(found.values()), len(usual)))
+        if found.keys() >= {*usual} and is_ended:
+            names |= dict.fromkeys(found)
+            rows.append(Cells(number, number, [found.get(name, "") for name in names], len(names)))
         elif line.strip():
             lines.noted["skipped, as cut off or with other names"].append(number)
-    return list(usual), rows
+    return list(names), rows
 
 
 def _by_status(cells: Sequence[Sequence[str]], names: list[str], at: int) -> Sequence[str]:

@@ -2,7 +2,7 @@
 
 Each reading has a level, which creeps toward its difference from the nearest mode. It may move
 only so fast, so a step or a quick ramp stays a difference. A level counts as drift once it has
-gone further than it did in training. During an alarm, only the levels that count go on moving.
+gone further than it did in training. During an alarm, only those that drifted in training go on.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from edge_decide.abstention.modes import Modes
 from edge_decide.vectors import Numbers
 
-_EAGERNESS = 0.1
 _SPEED_MEMORY = 0.01
 _OFF = 3.0
 """In standard deviations. During an alarm, a larger difference is the fault's, and no drift."""
@@ -24,13 +23,14 @@ _OFF = 3.0
 @dataclass(frozen=True)
 class Drift:
     deviations: Numbers
+    eagerness: Numbers
     most_speed: Numbers
     """For each row."""
     wander: Numbers
     """How far each level strays by chance. Zero for a reading that drifted in training."""
     low: Numbers
     high: Numbers
-    """A stream may begin with those readings anywhere between these."""
+    """No reading drifts beyond these."""
 
     @classmethod
     def of(cls, tensors: Mapping[str, NDArray[Any]]) -> "Drift":
@@ -56,12 +56,13 @@ class Drift:
         counted = np.copysign((2 * (sizes - self.wander)).clip(0, sizes), levels)
         return np.array([levels * (self.wander == 0), counted])
 
-    def follow(self, held: Numbers, differences: Numbers, *, is_alarm: bool) -> Numbers:
-        """The next levels and speeds, from the row's differences from its mode."""
+    def follow(self, held: Numbers, row: Numbers, mean: Numbers, *, is_alarm: bool) -> Numbers:
+        """The next levels and speeds. `mean` is that of the row's mode."""
         levels, speeds = held
-        behind = differences - levels
-        steps = (_EAGERNESS * behind).clip(-self.most_speed, self.most_speed)
+        behind = row.clip(self.low, self.high) - mean - levels
+        steps = (self.eagerness * behind).clip(-self.most_speed, self.most_speed)
         if is_alarm:
-            steps = np.where(np.abs(behind) < _OFF * self.deviations, steps, speeds)
+            is_off = (np.abs(behind) > _OFF * self.deviations) & (self.wander > 0)
+            steps = np.where(is_off, speeds * (speeds * behind > 0), steps)
             steps *= np.abs(levels) >= self.wander
         return np.array([levels + steps, speeds + _SPEED_MEMORY * (steps - speeds)])
