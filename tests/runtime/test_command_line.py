@@ -38,7 +38,7 @@ def test_an_error_is_one_line_and_json_when_asked():
 
 def test_the_example_in_the_manual_is_real(default):
     page = (ROOT / "docs/requests.md").read_text()
-    request, shown, _ = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
+    request, _, shown, _ = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     actual = json.loads(
         run("decide", "--requests", "-", stdin=request.replace("\n", "").encode()).stdout
     )

@@ -21,7 +21,7 @@ from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.base import Fit, Trainer, TrainingSet, count_offers
 from edge_decide_models.heads.text import fit
 from edge_decide_models.heads.text.fit import Text
-from edge_decide_models.heads.words.table import fit_table
+from edge_decide_models.heads.text.word_table import fit_table
 from edge_decide_models.parallel import on_every_core
 
 _MOST_LEARNED = 1024
