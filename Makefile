@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LITE := $(VENV)/lite
-PARALLEL ?= --numprocesses 2 --dist loadfile
+# One more than a small machine has cores, since many tests wait for a line or a clock.
+PARALLEL ?= --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 QUICK := $(addprefix tests/,extending runtime/test_requests.py runtime/test_features.py \
   runtime/test_memory.py runtime/test_failed_sensors.py runtime/test_default_model.py \

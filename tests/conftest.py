@@ -17,6 +17,13 @@ os.environ.pop("EDGE_DECIDE_MODEL", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW = ("facts_head", "install", "building", "learning", "bench", "doom", "boards", "text_head")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no core is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW)
+
 
 @pytest.fixture(scope="session")
 def default():

@@ -29,32 +29,39 @@ def test_a_wheel_and_a_git_url_decide_serve_and_bench(cross_bundle, tmp_path, so
 
     quickly = ("--workload", "command", "--seconds", "0.1")
     command = venv / "bin/edge-decide"
-    for origin in (next(tmp_path.glob("*.whl")), f"git+{source.as_uri()}"):
-        call(venv / "bin/pip", "install", origin)
-        assert megabytes(venv) - empty <= 220
-        assert f"choice: {JOBS[0]}" in call(command, "decide", BELT, "-o", JOBS[0]).stdout
-        flags = ["--socket", socket_path, "--model", cross_bundle]
-        with service(*flags, command=[command], cwd=tmp_path), SocketClient(socket_path) as client:
-            assert list(client.decide(BELT, JOBS).probabilities) == JOBS
-        assert json.loads(call(command, "bench", *quickly, "--json").stdout)["results"]
-        assert "[build]" in call(command, "model", "build", check=False).stderr
-        assert "[peers]" in call(command, "bench", "--peers", check=False).stderr
-        assert "[doom]" in call(command, "doom", "eval", "deathmatch", check=False).stderr
-        assert not list(venv.rglob("deathmatch"))
-        frame = ("bench", "--workload", "frame")
-        assert "pip install ./bench/doom_heads" in call(command, *frame, check=False).stderr
-        head = source / "bench/doom_heads/edge_decide_doom_heads/deathmatch/facts"
-        assert "doom train" in call(command, "model", "inspect", head).stdout
-        reader = head.with_name("pixels")
-        assert "[vision]" in call(command, "model", "inspect", reader, check=False).stderr
-        assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
-        assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
-        train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
-        assert "[train]" in call(*train, "--head", "table", check=False).stderr
-        assert "[learn]" in call(*train, "--head", "facts", check=False).stderr
-        assert "wrote model" in call(*train).stdout
-        assert "[plot]" in call(command, "eval", "rows", "--plot", "a.png", check=False).stderr
-        call(venv / "bin/pip", "uninstall", "--yes", "edge-decide")
+    call(venv / "bin/pip", "install", next(tmp_path.glob("*.whl")))
+    assert megabytes(venv) - empty <= 220
+    assert f"choice: {JOBS[0]}" in call(command, "decide", BELT, "-o", JOBS[0]).stdout
+    flags = ["--socket", socket_path, "--model", cross_bundle]
+    with service(*flags, command=[command], cwd=tmp_path), SocketClient(socket_path) as client:
+        assert list(client.decide(BELT, JOBS).probabilities) == JOBS
+    assert json.loads(call(command, "bench", *quickly, "--json").stdout)["results"]
+    assert "[build]" in call(command, "model", "build", check=False).stderr
+    assert "[peers]" in call(command, "bench", "--peers", check=False).stderr
+    assert "[doom]" in call(command, "doom", "eval", "deathmatch", check=False).stderr
+    assert not list(venv.rglob("deathmatch"))
+    frame = ("bench", "--workload", "frame")
+    assert "pip install ./bench/doom_heads" in call(command, *frame, check=False).stderr
+    head = source / "bench/doom_heads/edge_decide_doom_heads/deathmatch/facts"
+    assert "doom train" in call(command, "model", "inspect", head).stdout
+    reader = head.with_name("pixels")
+    assert "[vision]" in call(command, "model", "inspect", reader, check=False).stderr
+    assert "src/edge_decide.c" in call(command, "firmware", "library").stdout
+    assert (tmp_path / "library/examples/AlarmPanel/AlarmPanel.ino").exists()
+    train = [command, "train", write_lines(tmp_path / "rows", FAULT_ROWS), "--out", "model"]
+    assert "[train]" in call(*train, "--head", "table", check=False).stderr
+    assert "[learn]" in call(*train, "--head", "facts", check=False).stderr
+    assert "wrote model" in call(*train).stdout
+    assert "[plot]" in call(command, "eval", "rows", "--plot", "a.png", check=False).stderr
+
+    def files():
+        listed = call(venv / "bin/pip", "show", "--files", "edge-decide").stdout.split()
+        return {name for name in listed if "/" in name and "dist-info" not in name}
+
+    of_the_wheel = files()
+    call(venv / "bin/pip", "install", "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
+    assert files() == of_the_wheel
+    assert f"choice: {JOBS[0]}" in call(command, "decide", BELT, "-o", JOBS[0]).stdout
 
     installed = {
         entry["name"]

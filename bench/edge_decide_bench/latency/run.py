@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -120,7 +121,9 @@ def _measured(
             trained, workload = others.doom()
             trials += [Trial(setup, workload) for setup in planner.setups_of(trained)]
 
+    began = time.monotonic()
     races = measurement.race(trials, method)
+    method = replace(method, seconds=min(seconds, 4 * (time.monotonic() - began)))
     described |= machine.afterwards(system)
     pairs = zip(trials, races, strict=True)
     report = BenchReport(
