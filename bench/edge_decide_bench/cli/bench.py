@@ -89,6 +89,7 @@ def _sweep(text: str) -> tuple[str, Sequence[Any]]:
 @click.option("--compare", type=Path, metavar="OLD.json", help="With a saved --json.")
 @click.option("--tune", is_flag=True, help="Find the quickest back end and thread count.")
 @click.option("--peers", is_flag=True, help="Also time other deciders. Needs the peers extra.")
+@click.option("--peers-train", type=Path, help="Rows to train more peers on, with --data.")
 @click.option("--baseline", is_flag=True, help="Also time the published layout (a 90 MB download).")
 @shared.options(plot_option, shared.json_option, line_options)
 @shared.options(shared.model_options, shared.threads_option)
@@ -123,6 +124,8 @@ def _checked_sweeps(flags: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
     workloads = set(flags["workload"] or [TELEMETRY] * ("facts" in sweeps))
     has_setups = sweeps.keys() & {"backend", "threads"}
     rules = {
+        "--peers-train needs --peers and --data": flags["peers_train"]
+        and not (flags["peers"] and flags["data"]),
         "sweep each thing once, with commas": len(sweeps) < len(flags["sweep"]),
         f"a sweep has at most {_MOST_ROWS} rows": math.prod(map(len, sweeps.values())) > _MOST_ROWS,
         "sizes are swept on the built-in workloads": has_sizes and is_own,

@@ -37,6 +37,7 @@ _Answer = Callable[[Any, Menu], Callable[[], str | None]]
 
 class Peers:
     def __init__(self, threads: int, scratch: Path) -> None:
+        self.trained: dict[str, Prepare] = {}
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read at import
         runtime()
         import simthinkd
@@ -63,7 +64,8 @@ class Peers:
             is_own = trial.workload.name == DOOM
             answers["simthinkd"] = lambda *asked: self._ask_simthinkd(*asked, is_own=is_own)
         threadpoolctl.threadpool_limits(self._threads)
-        return {name: _prepared(each, manifest.question) for name, each in answers.items()}
+        untrained = {name: _prepared(each, manifest.question) for name, each in answers.items()}
+        return untrained | self.trained
 
     def doom(self) -> tuple[Bundle, Workload]:
         """A model trained on the first of simthinkd's bundled requests, and the rest of them."""
@@ -80,7 +82,7 @@ class Peers:
         return read_bundle(folder), Workload(DOOM, calls.__iter__, True, len(calls))
 
     def versions(self) -> str:
-        names = (name.replace("_", "-") for name in PACKAGES[:-1])
+        names = [*(name.replace("_", "-") for name in PACKAGES[:-1]), *self.trained]
         return ", ".join(f"{name} {metadata.version(name)}" for name in names)
 
     def _ask_sparrow(self, situation: Any, menu: Menu) -> Callable[[], str | None]:

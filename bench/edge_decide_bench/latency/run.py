@@ -17,7 +17,7 @@ from msgspec import structs
 from edge_decide.bundles import loader
 from edge_decide.encoders.base import BACKENDS
 from edge_decide.errors import DataError, EdgeDecideError, counted, printable, quoted, require
-from edge_decide_bench.latency import comparison, machine, measurement, peers, tuning
+from edge_decide_bench.latency import comparison, machine, measurement, peers, trained_peers, tuning
 from edge_decide_bench.latency.measurement import Method
 from edge_decide_bench.latency.plan import SIZES, Planner, Sweep, Trial
 from edge_decide_bench.latency.report import labels
@@ -58,6 +58,7 @@ class BenchSettings:
     budget_ms: float | None
     tune: bool
     peers: bool
+    peers_train: Path | None
     baseline: bool
     model: str | None
     backend: str | None
@@ -66,7 +67,9 @@ class BenchSettings:
 
 
 def measure(settings: BenchSettings, sweeps: dict[str, Sequence[Any]]) -> BenchReport:
-    for package in peers.PACKAGES if settings.peers else ():
+    for package in peers.PACKAGES * settings.peers + trained_peers.PACKAGES * bool(
+        settings.peers_train
+    ):
         require(package, "peers", "--peers")
     with _winding_up_when_stopped(), tempfile.TemporaryDirectory() as scratch:
         return _measured(settings, sweeps, Path(scratch))
@@ -115,6 +118,13 @@ def _measured(
         trials = [each for each in trials if tuning.is_worth_trying(each, planner.setups[0])]
     if settings.peers:
         method = replace(method, peers=(others := peers.Peers(settings.threads, scratch)))
+        if settings.peers_train:
+            source = Source(settings.peers_train, settings.question, settings.label)
+            rows = log_for(planner.models[0], [source], ColumnChoices(), settings.note).rows
+            of_readings = bundle.manifest.abilities.reads_facts
+            others.trained = trained_peers.trained_peers(
+                rows, scratch, settings.note, of_readings=of_readings
+            )
         described["peers"] = others.versions()
         if not (is_own or settings.workload or sweeps):
             settings.note("training on simthinkd's bundled requests, for about a minute")
