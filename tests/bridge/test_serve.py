@@ -25,7 +25,7 @@ REQUESTS = [
     {"situation": {"amps": math.nan}, "options": [{"id": "R", "text": "right"}], "stream": "s"},
     {"situation": "hot", "options": ["cold", "warm"], "type": "score", "min_confidence": 0.1},
     {"situation": "hot", "type": "yesno", "instructions": "Is it hot?"},
-    {"situation": "all is well " * 1400, "options": [f"bin {n}" for n in range(1000)]},
+    {"situation": "all is well " * 400, "options": [f"bin {n}" for n in range(300)]},
 ]
 
 

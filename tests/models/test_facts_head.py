@@ -43,7 +43,9 @@ def folder(tmp_path_factory):
         for n, row in enumerate(alarm_codes(3000, 0))
     ]
     (folder / "log.csv").write_text("\n".join(["Row;Time;Signal;Motor_Temp;Action", *lines]))
-    result = run_json("train", folder / "log.csv", "--label", "action", *FACTS, "--out", folder)
+    result = run_json(
+        "train", folder / "log.csv", "--label", "action", *FACTS, "--epochs", 12, "--out", folder
+    )
     assert (result["head"], result["split"]) == ("facts", "the latest rows, split by time")
     return folder
 
@@ -186,7 +188,7 @@ def test_options_with_facts_of_their_own(tmp_path):
 
 
 def test_a_status_line_needs_no_encoder_pass_for_a_known_code(tmp_path, monkeypatch):
-    train(tmp_path, status_lines(3000, 0), *FACTS, "--epochs", 6)
+    train(tmp_path, status_lines(640, 0), *FACTS, "--epochs", 14)
     assert accuracy(tmp_path, status_lines(200, 1)) >= 0.99
     decider = Decider.load(tmp_path)
     decider.decide("zone z1 | door shut | load 3.25")

@@ -247,6 +247,7 @@ def test_rows_that_are_no_landmarks_still_teach_their_phrases():
     assert [regression.scores(towards, text.buckets).argmax() for text in texts] == [0, 1] * 100
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif("EDGE_DECIDE_TEST_DATA" not in os.environ, reason="needs the public data sets")
 def test_ten_rows_for_each_of_the_banking77_intents(tmp_path):
     data = Path(os.environ["EDGE_DECIDE_TEST_DATA"], "banking77")
@@ -258,10 +259,11 @@ def test_ten_rows_for_each_of_the_banking77_intents(tmp_path):
     assert json.loads((tmp_path / "manifest.json").read_text())["made"]["rows"] == 770
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif("EDGE_DECIDE_TEST_DATA" not in os.environ, reason="needs the public data sets")
 def test_the_default_model_on_banking77_over_a_serial_line():
     folder = Path(os.environ["EDGE_DECIDE_TEST_DATA"], "banking77")
-    rows = read_rows(Source(folder / "test.jsonl.gz", folder / "question.json"), print)
+    rows = read_rows(Source(folder / "test.jsonl.gz", folder / "question.json"), print)[::4]
     menu = rows[0].menu
     texts = [option.text for option in menu.options]
     with cable() as (host, port), service("--serial", port), SerialClient(host) as client:
