@@ -1,8 +1,7 @@
 """Turning a dispatcher's decisions and reported answers into lines of the journal."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
 
 from msgspec import structs
 
@@ -18,14 +17,6 @@ QUEUED_BYTES = 4 * 1024 * 1024
 """Of decisions that are not written yet, and of answers that are not synced."""
 Append = Callable[[Series, bytes], None]
 """It takes the line, or raises."""
-
-
-class JournalSink(Protocol):
-    keeps_decisions: bool
-
-    def append(self, series: Series, line: bytes) -> None: ...
-
-    def append_decisions(self, lines: Iterable[bytes], dropped: int) -> None: ...
 
 
 def attach(dispatcher: Dispatcher, append: Append, *, keeps_decisions: bool) -> None:

@@ -1,8 +1,10 @@
 """The table of links. A link carries requests from a machine, and its decisions back."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
-from edge_decide_bridge.links.base import LinkConfig
+if TYPE_CHECKING:  # the HTTP process must not load NumPy
+    from edge_decide_bridge.links.base import LinkConfig
 
 LINKS = {
     "tcp": "edge_decide_bridge.links.tcp:TcpConfig",
@@ -16,6 +18,6 @@ table, since it is also the way in to the service itself.
 """
 
 
-def config_type(name: str) -> type[LinkConfig]:
+def config_type(name: str) -> "type[LinkConfig]":
     kind: type[LinkConfig] = pkgutil.resolve_name(LINKS[name])
     return kind

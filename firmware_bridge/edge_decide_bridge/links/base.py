@@ -15,7 +15,6 @@ from edge_decide.bundles.bundle import Bundle
 from edge_decide.errors import LinkError
 from edge_decide.model import Model
 from edge_decide_bridge.dispatch.dispatcher import Dispatcher
-from edge_decide_bridge.dispatch.journaling import JournalSink
 from edge_decide_bridge.dispatch.queue import Queueing
 from edge_decide_bridge.dispatch.stats import Traffic
 from edge_decide_bridge.monitoring.status import Status
@@ -51,9 +50,6 @@ class Service(Protocol):
     """Some link speaks the serial protocol, and so has deadlines to keep."""
     fault: str | None
 
-    @property
-    def journal(self) -> JournalSink | None: ...
-
     def status(self) -> Status: ...
 
     def obey(self, document: object) -> Struct: ...
@@ -76,9 +72,6 @@ class Link(ABC):
     @abstractmethod
     def close(self) -> None:
         """It may be called twice."""
-
-    def use(self, loaded: LoadedModel) -> None:  # noqa: B027
-        """Called before a model begins to serve it. It may raise to refuse."""
 
     def traffic(self, dispatcher: Dispatcher) -> Traffic:
         return dispatcher.traffic(self.name)

@@ -9,7 +9,6 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import get_args
 
@@ -66,13 +65,6 @@ class JournalWriter:
         except RequestError:
             self._count(dropped=1)
             raise
-
-    def append_decisions(self, lines: Iterable[bytes], dropped: int) -> None:
-        """From the HTTP process, with the number that it has had to drop."""
-        for line in lines:
-            with suppress(RequestError):
-                self.append("decisions", line)
-        self._count(dropped=dropped)
 
     def status(self) -> JournalStatus:
         files, waiting = self._files, len(self._decisions)

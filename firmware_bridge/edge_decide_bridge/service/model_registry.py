@@ -187,8 +187,6 @@ class ModelRegistry:
     ) -> None:
         paths = config.models
         by_link = {link.name: loaded[paths[key]] for key, link in self.links.items()}
-        for link in self.links.values():
-            link.use(by_link[link.name])
         changed = [k for k, each in self.by_link.items() if each.model is not by_link[k].model]
         for name in (link.name for link in self.links.values() if link.needs_own_caches):
             if name in changed or name not in self._with_own_caches:

@@ -1,6 +1,7 @@
 """Which decisions in a journal a model would change."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from edge_decide.model import Model
 from edge_decide.request.request import parse_request
 from edge_decide.streams import Streams
 from edge_decide_models.data.records import Note
+from edge_decide_models.parallel import on_every_core
 
 SHOWN = 10
 
@@ -45,24 +47,31 @@ def replay(
     """For the journal's decisions, and for its reported answers."""
     comparisons = {"decisions": Comparison(), "answers": Comparison()}
     links, streams = set(), defaultdict[str, Streams](Streams)
-    left_out = 0
-    entries = journal.read_entries(path, note)
-    for place, entry in tqdm(entries, "replaying", unit=" entries", disable=None, leave=False):
-        links.add(entry.link)
-        if link not in (None, entry.link):
-            continue
-        # A told answer is a second copy of a decision, and a policy needs every step in order.
-        if (
-            entry.source
-            and model.manifest.has_memory
-            and (entry.decision or not model.manifest.history)
-        ):
-            left_out += 1
-            continue
+    left_out, has_memory = 0, model.manifest.has_memory
+
+    def wanted() -> Iterator[tuple[str, Entry]]:
+        nonlocal left_out
+        entries = journal.read_entries(path, note)
+        for place, entry in tqdm(entries, "replaying", unit=" entries", disable=None, leave=False):
+            links.add(entry.link)
+            if link not in (None, entry.link):
+                continue
+            # A told answer is a second copy of a decision, and a policy needs every step in order.
+            if entry.source and has_memory and (entry.decision or not model.manifest.history):
+                left_out += 1
+            else:
+                yield place, entry
+
+    def tried(placed: tuple[str, Entry]) -> tuple[str, Change | None]:
+        place, entry = placed
         series = "answers" if entry.source else "decisions"
+        return series, _change(model, streams[f"{series} {entry.link}"], place, entry)
+
+    is_parallel = model.manifest.encoders and not has_memory
+    for series, change in on_every_core(tried, wanted()) if is_parallel else map(tried, wanted()):
         comparison = comparisons[series]
         comparison.entries += 1
-        if change := _change(model, streams[f"{series} {entry.link}"], place, entry):
+        if change:
             comparison.changed += 1
             comparison.kinds[_before_and_after(change)] += 1
             if keeps_all or comparison.changed <= SHOWN:

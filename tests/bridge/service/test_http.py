@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -217,14 +218,8 @@ def test_a_probe_that_waits_for_the_start_gets_its_answer(tmp_path):
 
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(until, probe)
-        with service("--http", port, "--journal", tmp_path) as process:
+        with service("--http", port, "--journal", tmp_path):
             assert first.result() == 200
-            process.send_signal(signal.SIGSTOP)  # the journal is no part of a decision's path
-            try:
-                assert call(port, "/v1/decide", ASKED).status == 200
-            finally:
-                process.send_signal(signal.SIGCONT)
-    assert len(entries(tmp_path)) == 1
 
 
 def test_unfinished_uploads_take_no_place_in_the_queue(web):
@@ -254,6 +249,12 @@ def test_beside_a_line_it_has_the_lowest_priority_and_leaves_a_core_free(web):
         assert os.getpriority(os.PRIO_PROCESS, thread) == 19
         assert len(os.sched_getaffinity(thread)) == max(cores - 1, 1)
     assert os.getpriority(os.PRIO_PROCESS, web.pid) == os.getpriority(os.PRIO_PROCESS, 0)
+
+
+def test_its_process_holds_neither_a_model_nor_numpy(web):
+    assert call(web.port, "/v1/decide", ASKED).status == 200
+    [child] = children_of(web.pid)
+    assert not re.search("numpy|onnx", Path(f"/proc/{child}/maps").read_text())
 
 
 def test_overload_gets_busy_and_its_process_is_kept_alive_and_no_longer(short_path):

@@ -225,7 +225,8 @@ def test_an_operators_answers_outlast_the_cap_and_all_that_goes_is_counted(tmp_p
 def test_operators_answers_do_not_make_the_rules_give_way_to_decisions(tmp_path):
     with writer(tmp_path, max_mb=1) as journal_writer:
         offered(journal_writer, ["operator"] * 2200)
-        journal_writer.append_decisions([answer_line("x" * 9999)] * 40, 0)
+        for _ in range(40):
+            journal_writer.append("decisions", answer_line("x" * 9999))
         until(lambda: not journal_writer.status().waiting)
         offered(journal_writer, ["rule"] * 600)
     assert len(held(tmp_path, "rule")) == 600

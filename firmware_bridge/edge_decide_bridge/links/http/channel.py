@@ -1,10 +1,11 @@
-"""Calls between the service and its HTTP process, over a pair of sockets that only they hold."""
+"""Calls between the service and its HTTP process, over pairs of sockets that only they hold."""
 
 import logging
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from edge_decide.errors import EdgeDecideError, LinkError
@@ -45,6 +46,29 @@ class Caller:
                     raise result
                 return result
         raise TimeoutError
+
+
+class Callers:
+    """Each thread gets a connection of its own, whose other end is sent over `door`."""
+
+    def __init__(self, door: socket.socket) -> None:
+        self._door, self._own = door, threading.local()
+
+    def call(self, timeout_s: float, name: str, *arguments: object) -> Any:
+        if not hasattr(self._own, "caller"):
+            ours, theirs = Pipe()
+            with theirs:
+                socket.send_fds(self._door, [b"."], [theirs.fileno()])
+            self._own.caller = Caller(ours)
+        return self._own.caller.call(timeout_s, name, *arguments)
+
+
+def answer_callers(door: socket.socket, functions: Mapping[str, Callable[..., object]]) -> None:
+    """The other end of `Callers`, until that has gone."""
+    with door, suppress(OSError):
+        while received := socket.recv_fds(door, 1, 1)[1]:
+            arguments = (Connection(received[0]), functions)
+            threading.Thread(target=answer_calls, args=arguments, daemon=True).start()
 
 
 def answer_calls(connection: Connection, functions: Mapping[str, Callable[..., object]]) -> None:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from edge_decide import limits
 from edge_decide.errors import RequestError, quoted
-from edge_decide_bridge.links.http.link import Brief
+from edge_decide_bridge.links.http.replies import Brief, HugeError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -26,10 +26,6 @@ BODY_S = 10
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::[0-9]*)?")
 # A window of 8 MiB, the most that HTTP allows.
 _WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}
-
-
-class HugeError(RequestError):
-    """The body itself is over the limit."""
 
 
 def check_caller(headers: Headers, brief: Brief, *, needs_token: bool) -> None:

@@ -1,18 +1,19 @@
 """The service's hold on HTTP: it owns the port, and keeps a process answering on it.
 
-Threads would share the interpreter's lock with the serial line, and no priority can undo that.
+That process only speaks HTTP, and the service decides. In a thread, parsing HTTP would share the
+interpreter's lock with the serial line, and no priority can undo that.
 """
 
 import importlib.util
 import logging
 import re
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
 from multiprocessing import Pipe
 from pathlib import Path
 
@@ -20,16 +21,18 @@ from msgspec import Struct
 
 from edge_decide.errors import EdgeDecideError, LinkError, how_to_add
 from edge_decide_bridge.dispatch.dispatcher import Dispatcher
-from edge_decide_bridge.dispatch.queue import Queueing
+from edge_decide_bridge.dispatch.queue import WAITING
 from edge_decide_bridge.dispatch.stats import Traffic
-from edge_decide_bridge.links.base import Link, LinkConfig, LoadedModel, Service
-from edge_decide_bridge.links.http.channel import Caller, answer_calls
+from edge_decide_bridge.links.base import Link, LinkConfig, Service
+from edge_decide_bridge.links.http.channel import Caller, answer_callers
+from edge_decide_bridge.links.http.replies import Brief
+from edge_decide_bridge.links.http.routes import Routes
 from edge_decide_bridge.transport import tcp
 from edge_decide_bridge.transport.stop import Stop
 
 _log = logging.getLogger(__name__)
 
-_LOADING_S = 120.0  # it yields the CPU to everything else
+_STARTING_S = 120.0  # it yields the CPU to everything else
 _ANSWERING_S = 20.0
 _CHECK_EVERY_S = 10.0
 _MAKE = "Make one with `openssl rand -hex 32 > FILE`"
@@ -71,63 +74,27 @@ class HttpConfig(Struct, LinkConfig, frozen=True, kw_only=True):
             )
 
 
-@dataclass(frozen=True)
-class Brief:
-    """What the process is told at its start."""
-
-    name: str
-    token: bytes | None = field(repr=False)
-    hosts: tuple[str, ...]
-    queueing: Queueing
-    has_journal: bool
-    keeps_decisions: bool
-    yields_to_lines: bool
-
-
 class HttpLink(Link):
     kind = "http"
 
     def __init__(self, config: HttpConfig, service: Service) -> None:
-        self._config, token, journal = config, _checked_token(config), service.journal
+        self._config, self._service, token = config, service, _checked_token(config)
         self._listener = tcp.listen(str(config.address), tcp.LOOPBACK)
         self.name = f"http://{tcp.name_of(self._listener)}"
-        self._brief = Brief(
-            self.name,
-            token,
-            config.hosts,
-            service.queueing,
-            has_journal=bool(journal),
-            keeps_decisions=bool(journal and journal.keeps_decisions),
-            yields_to_lines=service.has_lines,
-        )
-        self._offered: dict[str, Callable[..., object]] = {
-            "status": service.status,
-            "fault": lambda: service.fault,
-        }
-        """What the process may call in the service."""
-        if journal:
-            self._offered |= {"append": journal.append, "take": journal.append_decisions}
+        most_posts = service.queueing.workers + WAITING
+        self._brief = Brief(self.name, token, config.hosts, most_posts, service.has_lines)
         self._process: subprocess.Popen[bytes] | None = None
         self._caller: Caller | None = None
-        self._loaded: LoadedModel | None = None
-        self._traffic = Traffic()
-        self._changing = threading.Lock()
+        self._refusals: dict[str, int] = {}
+        try:
+            self._door = self._start()
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def pid(self) -> int:
         return self._process.pid if self._process else 0
-
-    def use(self, loaded: LoadedModel) -> None:
-        """Start the process on this model, or switch it. It may refuse."""
-        with self._changing:
-            if self._loaded is None:
-                self._start(loaded)
-            elif loaded.model is not self._loaded.model and self._caller:
-                try:
-                    self._caller.call(_LOADING_S, "load", *_what_to_load(loaded))
-                except LinkError:
-                    self._end(grace_s=0)  # it starts again, on this model
-            self._loaded = loaded
 
     def outdated(self) -> str | None:
         return "the token" if _checked_token(self._config) != self._brief.token else None
@@ -135,17 +102,22 @@ class HttpLink(Link):
     def traffic(self, dispatcher: Dispatcher) -> Traffic:
         if caller := self._caller:
             with suppress(LinkError):
-                self._traffic = caller.call(1.0, "traffic")
-        return self._traffic
+                self._refusals = caller.call(1.0, "refusals")
+        traffic = dispatcher.traffic(self.name)
+        traffic.errors = dict(Counter(traffic.errors) + Counter(self._refusals))
+        return traffic
 
     def serve(self, dispatcher: Dispatcher, stop: Stop) -> None:
-        checked = time.monotonic()
+        routes, checked = Routes(self.name, dispatcher, self._service, stop), time.monotonic()
+        _answer(self._door, routes)
         while not stop.wait(1.0):
             if not self._process or self._process.poll() is not None:
-                self._restart("it has ended")
-            elif time.monotonic() - checked > _CHECK_EVERY_S:
-                if fault := self._fault():
-                    self._restart(fault)
+                self._restart("it has ended", routes)
+            elif self._caller and time.monotonic() - checked > _CHECK_EVERY_S:
+                try:
+                    self._caller.call(_ANSWERING_S, "look_after")
+                except LinkError:
+                    self._restart("it does not answer", routes)
                 checked = time.monotonic()
         self._end(grace_s=2)
 
@@ -153,39 +125,29 @@ class HttpLink(Link):
         self._end(grace_s=0)
         self._listener.close()
 
-    def _fault(self) -> str | None:
-        try:
-            with self._changing:  # it is slow to answer while it loads a model
-                caller = self._caller
-                fault: str | None = caller.call(_ANSWERING_S, "look_after") if caller else None
-        except LinkError:
-            return "it does not answer"
-        return fault
-
-    def _restart(self, cause: str) -> None:
+    def _restart(self, cause: str, routes: Routes) -> None:
         self.failure = LinkError("no_service", f"{self.name}: its process is down: {cause}")
         _log.error("%s. Starting it again", self.failure)
-        with self._changing:
-            assert self._loaded
+        self._end(grace_s=0)
+        try:
+            _answer(self._start(), routes)
+        except (EdgeDecideError, OSError) as error:
+            _log.error("%s: %s", self.name, error)
             self._end(grace_s=0)
-            try:
-                self._start(self._loaded)
-            except (EdgeDecideError, OSError) as error:
-                _log.error("%s: %s. If its model has changed, reload the service", self.name, error)
-                self._end(grace_s=0)
-            else:
-                self.failure = None
-                _log.info("%s: answers again", self.name)
+        else:
+            self.failure = None
+            _log.info("%s: answers again", self.name)
 
-    def _start(self, loaded: LoadedModel) -> None:
-        (orders, their_orders), (calls, their_calls) = Pipe(), Pipe()
-        with their_orders, their_calls:
-            passed = [self._listener.fileno(), their_orders.fileno(), their_calls.fileno()]
+    def _start(self) -> socket.socket:
+        """Gives the door on which the process will call."""
+        (orders, their_orders), (door, their_door) = Pipe(), socket.socketpair()
+        with their_orders, their_door:
+            passed = [self._listener.fileno(), their_orders.fileno(), their_door.fileno()]
             words = [sys.executable, "-c", _PROGRAM, *map(str, passed), *sys.path]
             self._process = subprocess.Popen(words, stdin=subprocess.DEVNULL, pass_fds=passed)
-        threading.Thread(target=answer_calls, args=(calls, self._offered), daemon=True).start()
         self._caller = Caller(orders)
-        self._caller.call(_LOADING_S, "start", self._brief, *_what_to_load(loaded))
+        self._caller.call(_STARTING_S, "start", self._brief)
+        return door
 
     def _end(self, grace_s: float) -> None:
         process, caller, self._process, self._caller = self._process, self._caller, None, None
@@ -225,5 +187,6 @@ def _checked_token(config: HttpConfig) -> bytes | None:
     return token
 
 
-def _what_to_load(loaded: LoadedModel) -> tuple[object, ...]:
-    return loaded.bundle, loaded.backend, loaded.threads
+def _answer(door: socket.socket, routes: Routes) -> None:
+    arguments = (door, {"answer": routes.answer})
+    threading.Thread(target=answer_callers, args=arguments, daemon=True).start()

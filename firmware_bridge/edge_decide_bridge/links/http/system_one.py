@@ -22,6 +22,7 @@ from edge_decide.request.request import (
     parse_situation,
 )
 from edge_decide.request.values import checked_fields, checked_list, checked_text, wrong_type
+from edge_decide_bridge.links.http.replies import InvalidError
 
 ALIAS = "jev-latest"
 QUESTIONS = 64
@@ -30,12 +31,6 @@ _TYPES = ("choice", "score", "noul")
 _OUR_NAME = re.compile(r"[0-9a-f]{12}")
 _NO_DATE = "1970-01-01"  # the API wants one, and a bundle is the same whenever it was made
 _RELEASE = metadata.version("edge-decide")
-
-
-class InvalidError(RequestError):
-    """It knows where in the body the fault is."""
-
-    place: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
