@@ -24,6 +24,8 @@ def explained(model: Model, streams: Streams, request: Request) -> Decision:
     state = streams.before_last(request.stream)
     request = model.as_read(request)
     evidence = model.evidence(request, state)
+    if steps := evidence.scores.comparisons:
+        return structs.replace(decision, explanation=Explanation(False, (), steps))
     whole = _log_odds(model, evidence, decision.best)
     influences = []
     for part, rest in _variants(request):

@@ -6,7 +6,7 @@ from typing import Generic, NewType, TypeVar
 
 from msgspec import Struct, structs
 
-from edge_decide.abstention.evidence import Evidence
+from edge_decide.abstention.evidence import Evidence, Scores
 from edge_decide.abstention.negations import is_negated_anew
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.bundles.loader import ModelPath, Parts, find_bundle, load
@@ -15,6 +15,7 @@ from edge_decide.errors import ModelError
 from edge_decide.heads.base import Scorer
 from edge_decide.inputs.features import Features, read_whole
 from edge_decide.request.decision import Decision
+from edge_decide.request.menu import Menu
 from edge_decide.request.request import Request
 from edge_decide.vectors import State
 
@@ -39,6 +40,7 @@ class Model:
         self.check = parts.check
         self._reader, self._pictures = parts.given.reader, parts.given.pictures
         self._repeats, self._negations = parts.repeats, parts.negations
+        self._guard = parts.guard
 
     def count_tokens(self, text: str) -> int:
         return len(self.text.tokenizer.span([text])) if self.text else 0
@@ -112,7 +114,14 @@ class Model:
             self._repeats.find(features, menu.sorted) if self._repeats else None,
             scores.state is not None and state is None and not self._may_begin(job.request),
             heard is not None and is_negated_anew(heard, features, menu.sorted, scores),
+            self._is_objected_to(features, menu.sorted, scores),
         )
+
+    def _is_objected_to(self, features: Features, menu: Menu, scores: Scores) -> bool:
+        if not (self._guard and menu.type == "choice"):
+            return False
+        best = menu.options[scores.logits.index(max(scores.logits))]
+        return self._guard.objects(features.text, best)
 
 
 def load_model(path: ModelPath = None, backend: str | None = None, threads: int = 1) -> Model:

@@ -1,82 +1,73 @@
-"""The default model's recipe, on a toy copy of the public data."""
+"""The default model's recipe, on its own cases and for a few steps."""
 
-import gzip
-import json
-from itertools import product
+import random
+from functools import cache
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
 
-from edge_decide.heads.default.head import DefaultHead
-from edge_decide_models.heads.default.cases import Case, menu_of
+import torch
+
+from edge_decide.encoders.session import OnnxSession
+from edge_decide.heads.reader import READER, padded, pieces_of
+from edge_decide.heads.rules.branches import spans_of
+from edge_decide_models.heads.default import network, tuning
+from edge_decide_models.heads.default.cases import read_cases
 from edge_decide_models.heads.default.encoding import CachingEncoder
-from edge_decide_models.heads.default.evaluation import judge
-from edge_decide_models.heads.default.fit import fit
+from edge_decide_models.heads.default.evaluation import judge, judge_requests
+from edge_decide_models.heads.default.export import exported
+from edge_decide_models.heads.default.marked import read_rules
+from support import ROOT
 
-TOPICS = ["weather", "taxes", "recipe", "traffic", "flight", "calendar"]
-LEVELS = {
-    "very_negative": "awful",
-    "negative": "poor",
-    "neutral": "ordinary",
-    "positive": "nice",
-    "very_positive": "wonderful",
-}
-
-
-def write_set(folder, question, **splits):
-    folder.mkdir()
-    (folder / "question.json").write_text(json.dumps(question))
-    for split, rows in splits.items():
-        lines = [json.dumps({"situation": text, "label": label}) for text, label in rows]
-        (folder / f"{split}.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
-
-
-def question(kind, ids):
-    return {
-        "type": kind,
-        "instructions": "Weather?",
-        "options": [{"id": i, "text": i} for i in ids],
-    }
+WRITTEN = ROOT / "models/reader_cases"
 
 
 @pytest.fixture(scope="module")
-def reader():
-    return CachingEncoder()
+def cases():
+    return read_cases(WRITTEN, random.Random(0))
 
 
-@pytest.fixture(scope="module")
-def head(tmp_path_factory, reader):
-    """The folder lacks the sets that are left out, so the recipe cannot have read them."""
-    data = tmp_path_factory.mktemp("data")
-    openings = ("tell me about the", "help with my", "what is the")
-    requests = [(f"{opening} {topic}", topic) for opening, topic in product(openings, TOPICS)]
-    answers = [(text, "yes" if topic == "weather" else "no") for text, topic in requests]
-    tweets = [(f"{word} {topic}", level) for level, word in LEVELS.items() for topic in TOPICS]
-    choice = question("choice", TOPICS)
-    write_set(data / "clinc150", choice, train=requests, oos_train=[("hum a tune", None)])
-    write_set(data / "goemotions", choice, train=requests)
-    write_set(data / "nlupp_banking_yesno", question("yesno", []), train=answers)
-    write_set(data / "vader_ordinal", question("score", LEVELS), train=tweets)
-    return DefaultHead(fit(data, reader))
+def test_marks_come_back_from_their_tags():
+    for rule in read_rules(WRITTEN / "rules")[::10]:
+        spans = spans_of(pieces_of(rule.text), rule.tags())
+        assert [(s.role, s.opens, s.start) for s in spans] == [
+            (s.role, s.opens, s.start) for s in rule.spans
+        ]
 
 
-def test_it_learns_what_cosine_gets_wrong(head, reader):
-    cases = [
-        Case(f"do not {verb} the {thing}", menu_of([f"{verb} the {thing}", keep]), keep)
-        for verb, thing in (("launch", "boat"), ("shred", "report"), ("ring", "bell"))
-        for keep in [f"leave the {thing} alone"]
-    ]
-    figures = judge(head, reader, cases)
-    assert (figures.cosine, figures.accuracy) == (0, 1)
+def test_the_shipped_model_reads_machines_that_it_never_met(default, cases):
+    unseen = [case for case in cases if case.fold == tuning.HELD_OUT[1]]
+    figures = judge(default.model, random.Random(0).sample(unseen, 200))
+    assert figures.coverage > 0.4
+    assert figures.precision > 0.92
 
 
-def test_it_learns_every_type_of_question(head, reader):
-    cases = [
-        Case("the ink has run dry", menu_of(["refill the ink", "lock up"]), "refill the ink"),
-        Case("The roof is sagging.", menu_of([], "yesno", "Is the roof sagging?"), "yes"),
-        Case("The roof is not sagging.", menu_of([], "yesno", "Is the roof sagging?"), "no"),
-        Case("a dreadful, awful meal", menu_of(["bad", "good"], "score"), "bad"),
-    ]
-    figures = judge(head, reader, cases)
-    assert (figures.coverage, figures.precision) == (1, 1)
+def test_the_shipped_model_follows_rules_that_it_never_met(default):
+    for figures in judge_requests(
+        default.model, WRITTEN / "numbers_and_rules/unseen.jsonl"
+    ).values():
+        assert figures.coverage > 0.45
+        assert figures.precision > 0.9
+
+
+def test_tuning_learns_and_the_export_agrees(cases, tmp_path, monkeypatch):
+    """On two layers with random weights, since the real ones take half an hour."""
+    monkeypatch.setattr(network, "LAYERS", 2)
+    monkeypatch.setattr(tuning, "_BATCH_TOKENS", 200)
+    monkeypatch.setattr(tuning, "_PRECISION", None)
+    torch.manual_seed(0)
+    net, (words, _), rng = network.Network(), READER.load(), random.Random(0)
+    net.codes.random_(256), net.spread.fill_(1), net.centre.fill_(-7.5)
+    some = [case for case in cases if case.menu.type == "yesno" and case.right][:8]
+    direction = cache(CachingEncoder().direction)
+    examples = [tuning.example_of(case, words, direction, rng) for case in some]
+    tagging = tuning.tagging_of(read_rules(WRITTEN / "rules")[0], words)
+    tuning.tune(net, [[*examples, tagging]] * 40, 5e-4, rng)
+
+    tokens = padded([example.pairs[0] for example in examples])
+    logits = net(torch.from_numpy(tokens))[0].detach().numpy()
+    assert logits.argmax(1).tolist() == [example.stances[0] for example in examples]
+    session = OnnxSession(exported(net).SerializeToString())
+    assert np.abs(session.run(tokens=tokens) - logits).max() < 0.1

@@ -65,7 +65,7 @@ def test_no_earlier_request_changes_an_answer(folder):
 
 def test_a_release_without_two_stages_is_told_so(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert (manifest["format"], manifest["requires"]) == (6, ["text", "two stages"])
+    assert (manifest["format"], manifest["requires"]) == (6, ["text", "reader", "two stages"])
 
 
 def test_the_benchmark_shows_each_stage_and_judges_the_slow_one(folder, tmp_path):

@@ -3,14 +3,11 @@
 import json
 import os
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
 import pytest
-import safetensors.numpy
 
-from edge_decide.bundles.stock import DEFAULT_WEIGHTS
-from edge_decide.errors import ModelError
-from edge_decide.heads.default.head import DefaultHead
+from edge_decide.heads.reader import GRAPH
 
 JOBS = ["tension the chain", "top up the coolant", "replace the fuse", "lubricate the bearing"]
 HOME = ["turn on the fan", "open the garage", "set an alarm", "start the dishwasher"]
@@ -65,7 +62,11 @@ def test_answers(default, situation, question, right):
         ("we are going too fast", among("speed up", "slow down"), "speed up"),
         ("the car is too close", among("move closer", "move away"), "move closer"),
         ("the soup is too salty", among("add salt", "add water"), "add salt"),
-        ("wall on the right", among("turn left", "turn right"), "turn right"),
+        (
+            "wall on the right",
+            among("turn left", "turn right") | {"instructions": "Avoid it."},
+            "turn right",
+        ),
         ("coolant 100%", among(*JOBS), JOBS[1]),
         ("the parcel weighs 12 kg", among("under 5 kg", "over 5 kg"), "under 5 kg"),
         ("The pump stopped leaking.", asking("Is the pump leaking?"), "yes"),
@@ -89,8 +90,10 @@ def test_is_not_misled(default, situation, question, wrong):
         ("the cat is asleep", among("start the motor"), "no_fit"),
         ("Ventil bitte nicht öffnen", among(*VALVE), "unfamiliar"),
         ("qwpo zzx 88 lkj", asking("Is there a leak?"), "unfamiliar"),
-        ("fan 7 is rattling", among("check fan 1", "check fan 2"), "low_confidence"),
-        ("the fuse blew", among(*JOBS) | {"instructions": "What is not needed?"}, "low_confidence"),
+        ("fan 7 is rattling", among("check fan 1", "check fan 2"), "no_fit"),
+        ("the cat is asleep", asking("Is the door locked?"), "no_fit"),
+        ({"oil": 61, "rpm": 900}, among(*JOBS), "unfamiliar"),
+        ({"oil_c": 161, "rpm": 900}, asking("Is it overheating?"), "unfamiliar"),
     ],
 )
 def test_says_why_it_abstains(default, situation, question, reason):
@@ -129,14 +132,6 @@ def test_descriptions_and_examples_help_at_once(default, more):
     assert default.decide(situation, [option, other]).choice == "B"
 
 
-def test_other_options_do_not_change_the_odds_between_two(default):
-    def odds(options):
-        probabilities = default.decide("the fuse is fine, check the chain", options).probabilities
-        return probabilities[JOBS[0]] / probabilities[JOBS[2]]
-
-    assert odds([JOBS[0], JOBS[2]]) == pytest.approx(odds(JOBS + HOME), rel=1e-4)
-
-
 @pytest.mark.parametrize("text", ["...", "not", "too", "a", "5", "and and", "'s", "on", "x" * 5000])
 @pytest.mark.parametrize("kind", ["choice", "score", "yesno"])
 def test_scraps_of_text_get_a_decision(default, text, kind):
@@ -145,16 +140,66 @@ def test_scraps_of_text_get_a_decision(default, text, kind):
     assert sum(decision.probabilities.values()) == pytest.approx(1)
 
 
-def test_weights_of_another_shape_are_refused():
-    weights = safetensors.numpy.load_file(DEFAULT_WEIGHTS)
-    with pytest.raises(ModelError, match="another version"):
-        DefaultHead(weights | {"choice": np.zeros(3, np.float32)})
+def test_the_shipped_weights_stay_small():
+    assert sum(path.stat().st_size for path in GRAPH.parent.glob("[rw]*.*")) < 35e6
 
 
-@pytest.mark.skipif("EDGE_DECIDE_TEST_DATA" not in os.environ, reason="needs the public data")
-def test_behaviour_cases(default):
-    path = Path(os.environ["EDGE_DECIDE_TEST_DATA"], "..", "cases", "default.jsonl")
+@pytest.mark.parametrize(
+    "said",
+    [
+        "open the valve in a quarter of an hour",
+        "open the valve once the tank has cooled",
+        "open the valve. no, forget that",
+        "has anybody opened the valve?",
+        "drop the plan to open the valve",
+    ],
+)
+def test_an_order_that_is_not_for_now_gets_no_choice(default, said):
+    assert default.decide(said, VALVE).choice is None
+
+
+@pytest.mark.parametrize("levels", [["low", "medium", "high"], ["high", "medium", "low"]])
+def test_levels_may_be_listed_from_either_end(default, levels):
+    said = "The boiler has exploded and two men are burnt"
+    assert default.decide(said, levels, "How severe?", type="score").choice == "high"
+
+
+def test_numbered_levels_that_the_instructions_define_are_not_guessed(default):
+    said, levels = "The boiler has exploded and two men are burnt", list("12345")
+    assert default.decide(said, levels, "How severe?", type="score").best == "5"
+    assert default.decide(said, levels, "How severe? 1 is the worst", type="score").choice is None
+
+
+def test_the_end_of_a_long_text_can_take_an_order_back(default):
+    order = f"Please open the valve. {MINUTES}"
+    assert default.decide(order, VALVE).best == VALVE[0]
+    assert default.decide(f"{order} Do not open the valve after all.", VALVE).choice != VALVE[0]
+
+
+def outcomes(default, name):
+    path = Path(os.environ["EDGE_DECIDE_TEST_DATA"], "..", "cases", f"{name}.jsonl")
     cases = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
-    choices = [(case, default.decide(**case["request"]).choice) for case in cases]
-    assert not [case for case, choice in choices if case["kind"] == "plain" and not choice]
-    assert len([case for case, choice in choices if choice not in (None, case["right"])]) <= 1
+    return [(case, default.decide(**case["request"])) for case in cases]
+
+
+needs_cases = pytest.mark.skipif(
+    "EDGE_DECIDE_TEST_DATA" not in os.environ, reason="needs the public data"
+)
+
+
+@needs_cases
+@pytest.mark.parametrize("name", ["default", "orders"])
+def test_no_wrong_choice_on_the_behaviour_cases(default, name):
+    tried = outcomes(default, name)
+    assert not [case for case, got in tried if case["kind"] == "plain" and not got.choice]
+    assert not [case for case, got in tried if got.choice not in (None, case["right"])]
+
+
+@needs_cases
+@pytest.mark.heavy
+def test_requests_as_operators_write_them(default):
+    tried = outcomes(default, "machine")
+    assert fmean(got.best == case["right"] for case, got in tried if case["right"]) >= 0.78
+    chosen = [got.choice == case["right"] for case, got in tried if got.choice]
+    assert sum(chosen) >= 0.45 * len(tried)
+    assert fmean(chosen) >= 0.95

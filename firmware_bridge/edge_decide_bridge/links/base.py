@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, cast
 
 from msgspec import Struct, structs
 
-from edge_decide.bundles import loader, stock
+from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import Bundle
 from edge_decide.errors import LinkError
 from edge_decide.model import Model
@@ -36,10 +36,6 @@ class LoadedModel:
     @property
     def folder(self) -> Path:
         return loader.folder_of(self.path)
-
-    @property
-    def is_stock(self) -> bool:
-        return stock.DEFAULT_WEIGHTS in self.bundle.paths.values()
 
 
 class Service(Protocol):

@@ -209,7 +209,7 @@ def _state_of(links: Sequence[Link]) -> str:
 
 
 def _model_status(loaded: LoadedModel) -> ModelStatus:
-    path = None if loaded.is_stock else str(loaded.folder)
+    path = None if loaded.bundle.is_stock else str(loaded.folder)
     return ModelStatus(
         loaded.model.id, loaded.model.manifest.head, loaded.backend, path, loaded.damage
     )

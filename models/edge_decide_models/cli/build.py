@@ -81,7 +81,7 @@ def _report(bundle: Bundle, likeness: dict[str, float], folder: Path, *, as_json
         size, cosine = found["bytes"] / 1e6, found["cosine_to_fp32"]
         print(f"{backend:<16}{size:6.1f} MB, with a cosine of {cosine:.4f} to fp32")
     print(f"wrote model {bundle.id} on {printable(bundle.manifest.base)} to {folder}")
-    if not (bundle.manifest.weights or bundle.manifest.general):
+    if not (bundle.manifest.weights or bundle.manifest.reader):
         print(f"It abstains until it is trained: `edge-decide train DATA --base {folder} ...`")
     words = bundle.manifest.tokenizer
     if words and not isinstance(open_tokenizer(bundle.paths[words]), WordPiece):

@@ -95,7 +95,9 @@ class Blueprint:
             **{key: getattr(base, key) for key in encoder_fields},
             head=self.head,
             weights=_stored(fit.weights, scratch / "head", name),
-            general=base.general if base and head.has_default else None,
+            reader=base.reader
+            if base and (head.has_default or "guard.met" in experience)
+            else UNSET,
             experience=_stored(experience, scratch / "experience", name),
             limits=self.limits,
             calibration=calibration,

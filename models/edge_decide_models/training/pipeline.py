@@ -52,6 +52,7 @@ from edge_decide_models.training.calibration import HeldOutRow, calibrate
 from edge_decide_models.training.columns import train_on_columns
 from edge_decide_models.training.export import Blueprint, text_encoder, untrained_on, word_vectors
 from edge_decide_models.training.gate import with_gates
+from edge_decide_models.training.guarding import fit_guard
 from edge_decide_models.training.job import Settings, Trained, check_trainable
 from edge_decide_models.training.precedents import Recurrences
 from edge_decide_models.training.remembering import remembering
@@ -111,6 +112,8 @@ def _train_on_rows(
             if survey.abilities.reads_facts:
                 fit = replace(fit, states=_states(survey, data, on))
             precedents = repeats.to_tensors(met, with_menu=with_menu)
+            if met and base.manifest.reader and head.needs_encoder and not head.reads_facts:
+                precedents |= fit_guard(_choices(data), seed)
             negations = _negations(data, on)
             return blueprint.bundle(fit, calibration, negations, precedents, Path(scratch))
 
@@ -226,6 +229,14 @@ def _states(survey: Survey, data: TrainingSet, some: Sequence[int]) -> Tensors:
     )
     later = strangeness_of(earlier, distances_of(earlier, rows[len(rows) * 3 // 4 :]))
     return known_states(modes, scales, [stretch_for([later])])
+
+
+def _choices(data: TrainingSet) -> list[tuple[str, Option]]:
+    return [
+        (features.text, row.menu.by_id[row.label])
+        for row, features in zip(data.rows, data.features, strict=True)
+        if row.label is not None and row.menu.type == "choice" and not is_table(row.situation)
+    ]
 
 
 def _negations(data: TrainingSet, some: Sequence[int]) -> set[int]:

@@ -9,9 +9,9 @@ from edge_decide.inputs.features import Features
 from edge_decide.request.menu import Ordered
 from edge_decide.vectors import Floats, State
 
-Sign = Literal["unreadable", "guess", "poor_fit", "unchecked"]
-"""Trouble that only a head can see: a situation that it cannot read, a best option that it never
-learned, options that all fit poorly, or an answer that its own checks do not bear out."""
+Sign = Literal["unreadable", "guess", "poor_fit"]
+"""Trouble that only a head can see: a situation that it cannot read, an answer that it could only
+guess at, or options that all fit poorly."""
 
 
 class Glance(Struct, frozen=True):
@@ -44,6 +44,10 @@ class Scores(Struct, frozen=True):
     """If the readings together are unlike all that training met, those that are to blame."""
     abnormal: tuple[str, ...] = ()
     """For a model of normal running, the readings that make this abnormal."""
+    comparisons: tuple[str, ...] = ()
+    """The steps by which a limit or a rule was worked out."""
+    reads_table: bool = False
+    """It could tell what the readings mean, though it was never trained on any."""
     glance: Glance | None = None
     """Where both stages ran. Training sets the gate between them from this."""
     is_quick: bool = False
@@ -63,3 +67,5 @@ class Evidence(Struct, frozen=True):
     """The model has a memory, and nothing of this stream was in it."""
     is_negated_anew: bool = False
     """The text has a negation that training never met beside the best option."""
+    is_objected_to: bool = False
+    """The reader finds that the text forbids the best option, puts it off or only asks of it."""

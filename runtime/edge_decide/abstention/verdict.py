@@ -16,7 +16,6 @@ _REASONS: dict[Sign | None, Reason] = {
     "unreadable": "unfamiliar",
     "guess": "unfamiliar",
     "poor_fit": "no_fit",
-    "unchecked": "low_confidence",
 }
 
 
@@ -79,10 +78,10 @@ def _doubt(request: Request, evidence: Evidence, calibration: Calibration) -> Re
     if (
         evidence.is_negated_anew
         or _is_below(scores.familiarity, calibration.min_familiarity)
-        or (not calibration.knows_readings and is_table(request.situation))
+        or (not (calibration.knows_readings or scores.reads_table) and is_table(request.situation))
     ):
         return "unfamiliar"
-    is_unfit = _is_below(scores.fit, calibration.min_fit)
+    is_unfit = evidence.is_objected_to or _is_below(scores.fit, calibration.min_fit)
     return _REASONS.get(scores.sign, "no_fit" if is_unfit else None)
 
 

@@ -42,6 +42,8 @@ class Bundle:
     """Whatever keeps temporary paths in being."""
     sources: tuple[Path, ...] = ()
     """The user's files that it was made from. A copy is no more readable than they are."""
+    is_stock: bool = False
+    """It is the default model, as it comes with the release."""
 
     @property
     def id(self) -> str:

@@ -25,6 +25,7 @@ from edge_decide.encoders.tokenizer import open_tokenizer
 from edge_decide.errors import EdgeDecideError, ModelError, quoted, suggestion
 from edge_decide.files import File
 from edge_decide.heads.base import HeadParts, Scorer, read_tensors
+from edge_decide.heads.guard import Guard
 from edge_decide.inputs.features import FeatureReader
 
 ModelPath = str | os.PathLike[str] | None
@@ -42,6 +43,7 @@ class Parts:
     given: HeadParts
     repeats: Repeats | None
     negations: frozenset[int] | None
+    guard: Guard | None
 
     def check(self) -> None:
         """Raises unless it gives the bundle's known answers."""
@@ -109,9 +111,8 @@ def load(
 def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
     """Around an encoder that is running already."""
     manifest, head = bundle.manifest, bundle.manifest.abilities
-    weights, default_weights, experience_file = (
-        bundle.paths[file] if file else None
-        for file in (manifest.weights, manifest.general, manifest.experience)
+    weights, experience_file = (
+        bundle.paths[file] if file else None for file in (manifest.weights, manifest.experience)
     )
     experience, reader, pictures = read_tensors(experience_file), None, None
     if manifest.schema:
@@ -125,7 +126,7 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
         pictures = PictureEncoder(manifest.vision, bundle.paths, experience["looks"])
     given = HeadParts(
         weights,
-        default_weights,
+        bool(manifest.reader),
         manifest.question,
         manifest.learned,
         manifest.calibration,
@@ -140,7 +141,8 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
     )
     repeats = Repeats(experience) if experience else None
     negations = frozenset(experience["negations"].tolist()) if experience else None
-    return Parts(manifest, bundle.id, head.load(given), given, repeats, negations)
+    guard = Guard(experience) if "guard.limits" in experience else None
+    return Parts(manifest, bundle.id, head.load(given), given, repeats, negations, guard)
 
 
 def _text_encoder(bundle: Bundle, backend: str, threads: int, shared: Shared) -> TextEncoder:

@@ -52,8 +52,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """By back end."""
     weights: File | None = None
     """What the head learned from the user's rows."""
+    reader: str | UnsetType = UNSET
+    """It uses the release's reader: this one, when it was made. Else `text` has plain cosine."""
     general: File | None = None
-    """The default model's weights. A `text` head without them has plain cosine in their place."""
+    """Formats 2 to 5 had the default model's weights here. Only earlier releases read them."""
     experience: File | None = None
     """The topics, and the hashed situations and negations, that training met."""
     limits: TokenLimits = TokenLimits()

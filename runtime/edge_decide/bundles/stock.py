@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
+from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from edge_decide.abstention.thresholds import NEVER, Calibration
@@ -23,7 +24,7 @@ from edge_decide.encoders.spans import TokenLimits
 from edge_decide.errors import ModelError
 from edge_decide.files import File, sha256_of
 from edge_decide.heads.cross.head import read_weights
-from edge_decide.heads.default import cosine
+from edge_decide.heads.default import WEIGHTS, cosine
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 TOKENIZER = File.named_by_hash(
@@ -47,7 +48,6 @@ TUNED_GRAPH = Path(__file__).parents[1] / "encoders/stock_int8.onnx"
 WORD_TABLE, WORD_TABLE_AT, WORDS = "words", 288_599, 30_522
 """That graph's name for the table of words, where in the file it starts, and its rows."""
 
-DEFAULT_WEIGHTS = Path(__file__).parents[1] / "heads/default/weights.safetensors"
 DEFAULT_CALIBRATION = Calibration({"choice": 1.0, "score": 1.0, "yesno": 1.0}, min_confidence=0.75)
 
 _FOR_POOLING = TokenLimits(overlap=8)  # `cross` has its published 32, which costs a tenth more
@@ -116,7 +116,8 @@ def built_bundle() -> Bundle | None:
 def default_bundle(backend: str) -> Bundle:
     words, (file, path) = fetch(TOKENIZER), encoder(backend)
     paths = {TOKENIZER: words, file: path}
-    return untrained(BASE, TOKENIZER, {backend: file}, _ENCODER_ANSWERS, paths)
+    bundle = untrained(BASE, TOKENIZER, {backend: file}, _ENCODER_ANSWERS, paths)
+    return replace(bundle, is_stock=True)
 
 
 def untrained_beside(bundle: Bundle) -> Bundle:
@@ -136,19 +137,19 @@ def untrained(
     paths: Mapping[File, Path],
 ) -> Bundle:
     """On the stock encoder, the default model. Nothing calibrates any other, so that abstains."""
-    general = None
+    reader: str | UnsetType = UNSET
     calibration = Calibration(dict.fromkeys(("choice", "score"), cosine.TEMPERATURE), NEVER)
     if base == BASE:
-        general = File.named_by_hash("general", ".safetensors", sha256_of(DEFAULT_WEIGHTS))
+        reader = sha256_of(WEIGHTS)[:12]
         tokenizer, calibration, known = TOKENIZER, DEFAULT_CALIBRATION, _ENCODER_ANSWERS
         words = paths.get(TOKENIZER) or fetch(TOKENIZER)
-        paths = {**paths, general: DEFAULT_WEIGHTS, TOKENIZER: words}
+        paths = {**paths, TOKENIZER: words}
     manifest = Manifest(
         head="text",
         base=base,
         tokenizer=tokenizer,
         encoders=encoders,
-        general=general,
+        reader=reader,
         limits=_FOR_POOLING,
         calibration=calibration,
         known_answers=KnownAnswers(known.similarities),

@@ -11,7 +11,7 @@ from edge_decide.errors import ModelError, quoted
 from edge_decide.heads import HEADS
 
 FORMAT = 6
-_FIELDS = ("memory", "vision", "history")
+_FIELDS = ("memory", "vision", "history", "reader")
 FEATURES = (*_FIELDS, "bursts", "two stages")
 """What changes the answers, and not every release knows."""
 
@@ -25,6 +25,8 @@ def upgraded(fields: Mapping[str, Any], place: object) -> dict[str, Any]:
         cause = f"has bundle format {quoted(fields['format'])}"
         raise _too_new(f"{place} {cause}, and this release reads formats up to {FORMAT}")
     listed = {**_lists_of(fields), **fields}
+    if fields.get("general"):  # the reader stands in for the word rules, and all else is kept
+        listed["reader"] = "any"
     head, requires = listed.get("head"), listed["requires"]
     if not isinstance(head, str) or head in FEATURES or isinstance(requires, str):
         raise ValueError("it needs a head, and a list of what it requires")

@@ -26,9 +26,9 @@ _INFLUENCES = 8
 _EXPLANATIONS: dict[Reason, str] = {
     "bad_reading": "a reading is absent, failed or far out of range, and the percentages ignore it",
     "no_memory": "the model has a memory, and holds nothing of this stream",
-    "unfamiliar": "this is unlike anything that the model knows",
-    "no_fit": "no option matches the situation",
-    "low_confidence": "no option is probable enough, or the model cannot vouch for the best one",
+    "unfamiliar": "this is unlike anything that the model knows, or can work out",
+    "no_fit": "no option matches the situation, or the text speaks against the best one",
+    "low_confidence": "no option is probable enough",
 }
 
 
@@ -136,6 +136,7 @@ def _influences(best: str, explanation: Explanation) -> list[str]:
     lines = [f"{each.effect:+6.1f} {printable(each.part)}" for each in strongest]
     if lines:
         lines.insert(0, f"what spoke most for (+) and against (-) {quoted(best)}, in log-odds:")
+    lines += map(printable, explanation.comparisons)
     if explanation.repeated:
         lines.append("training met this very situation, and its label there counts first")
     return lines

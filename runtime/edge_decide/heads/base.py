@@ -73,7 +73,7 @@ class HeadParts:
     """What a bundle gives its head. Each is None where the bundle has none."""
 
     weights: Path | None
-    default_weights: Path | None
+    has_reader: bool
     question: Menu | None
     learned: tuple[str, ...]
     calibration: Calibration

@@ -16,10 +16,12 @@ class Influence(Struct, frozen=True):
     """How far the log-odds of `best` fall without it. Below zero, it spoke against `best`."""
 
 
-class Explanation(Struct, frozen=True):
+class Explanation(Struct, frozen=True, omit_defaults=True):
     repeated: bool
     """Training met this very situation, and its label there counts first."""
     influences: tuple[Influence, ...]
+    comparisons: tuple[str, ...] = ()
+    """The steps by which a limit or a rule was worked out. They replace the influences."""
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):

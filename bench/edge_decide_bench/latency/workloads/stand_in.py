@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from msgspec import structs
+from msgspec import UNSET, structs
 from numpy.typing import NDArray
 
 from edge_decide.abstention import repeats
@@ -51,7 +51,7 @@ def write_stand_in(beside: Bundle, folder: Path, facts: int = 24, options: int =
         beside.manifest,
         **files,
         head="facts",
-        general=None,
+        reader=UNSET,
         schema=schema,
         learned=ids,
         question=Menu("choice", built_in.INSTRUCTIONS, tuple(Option(each, each) for each in ids)),

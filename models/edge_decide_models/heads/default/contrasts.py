@@ -1,150 +1,120 @@
-"""Model-labelled cases made from `phrases.txt`, in pairs that differ by one telling cue."""
+"""Minimal pairs made by rule from the written cases: an order, and the same order undone."""
 
 import random
+import re
 import string
-from collections.abc import Iterator
-from functools import cache
-from itertools import product
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from edge_decide.heads.reader import Stance
+from edge_decide.request.menu import Menu
+from edge_decide.request.request import Option
 from edge_decide_models.heads.default.cases import Case, menu_of
 
-_ORDERS = ("{} the {}", "please {} the {}", "can you {} the {} now", "I need you to {} the {}")
-_DETAILS = (" in the east hall", " before the visitors come", " for me, thanks")
-_BANS = ("do not {} the {}", "never {} the {}", "no need to {} the {}", "you mustn't {} the {}")
-_DISMISSALS = ("no need to {}", "don't {}", "I did not ask you to {}", "we already did this: {}")
-_ALL_CLEAR = ("The {} is fine.", "the {} is working normally", "Nothing is wrong with the {}.")
-_REPORTS = (
-    "event: {}; source: {}",
-    "area: {1}; note: {0}",
-    "Report from the {1} room: {0}",
-    "{} (seen near the {})",
-    "WARNING {1} - {0}",
-)
-_PADDING = (
-    "The morning handover took place as planned.",
-    "Visitors signed in at the front desk.",
-    "Notes were copied into the log book.",
-    "The weather stayed mild through the afternoon.",
-)
+_FRAMES = {
+    Stance.FOR: """{}|{}|please {}|{} now|{} right away|can you {}?|could you {} please
+        |go ahead and {}|{} immediately|{} at once|{} if you would|{}!
+        |I need you to {}|don't forget to {}|make sure you {}|time to {}|{}, thanks|ok, {}|just {}
+        |would you {}|why don't you {}|don't wait, {}|{}, it's been like this for an hour""",
+    Stance.AGAINST: """don't {}|do not {}|never {}|no need to {}|you must not {}|{}, never mind
+        |{}, forget it|{}... actually no|{}, scratch that|cancel the request to {}|{} - cancel that
+        |{}, on second thoughts don't|ignore what I said about having to {}|{}. no wait, leave it
+        |we decided not to {}|{}, sorry, disregard|nobody asked you to {}|{}, belay that""",
+    Stance.LATER: """{} in ten minutes|{} in 2 hours|{} tomorrow|{} at 5 pm|{} at 18:30|{} later
+        |{} tonight|{} next week|{} on Monday|{} after lunch|{} when I say so|{} once they have gone
+        |if it gets worse, {}|{} if the alarm sounds|{} at the end of the shift|wait a bit, then {}
+        |in half an hour, {}|{} as soon as the van arrives|{}, but not yet|{} in 45 seconds""",
+    Stance.ASKED: """did you {}?|did anyone {}|who told you to {}?|why did you {}?|should I {}?
+        |when did we last {}?|how do I {}?|is it safe to {}?|what happens if I {}?""",
+}
+_CORRECTIONS = """{0}, no wait, {1}|{0}, sorry, I mean {1}|don't {0}, {1}|{1}, don't {0}
+    |{0}... actually {1}|rather than {0}, {1}|{1} now and {0} later|{0} tomorrow, for now {1}"""
+_REPORTS = """the {} is {}|the {} is {}|the {} is {}!!|The {} is {}.|{} is {}|{} {}|the {} seems {}
+    |the {} is {} at the far end|line 4: the {} is {}|I think the {} is {}|alarm: {} {}
+    |the {} is {} in the back room|part: {}; state: {}|looks like the {} is {}!"""
+_NUMBER = re.compile(r"(?<![\w.])[1-9](?![\w.])")
+_SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 
 
-@cache
-def _sections() -> dict[str, list[list[str]]]:
-    sections: dict[str, list[list[str]]] = {}
-    for line in Path(__file__).with_name("phrases.txt").read_text(encoding="utf-8").splitlines():
-        if line.startswith("["):
-            lines = sections[line.strip("[]")] = []
-        elif line and not line.startswith("#"):
-            lines.append([field.strip() for field in line.split("|")])
-    return sections
+def reworded(cases: Sequence[Case], count: int, rng: random.Random) -> Iterator[Case]:
+    """An option's own words in a frame that keeps the order, or undoes it."""
+    verbs = _verbs(cases)
+    orders = [c for c in cases if c.right and c.menu.type == "choice" and _verb(c.right) in verbs]
+    for case in rng.choices(orders, k=count):
+        assert case.right
+        order = case.right.lower().replace("_", " ")
+        other = case.objection[0] if case.objection else rng.choice(case.menu.answers)
+        if rng.random() < 0.15 and other != case.right and _verb(other) in verbs:
+            said = _pick(_CORRECTIONS, rng).format(other.lower().replace("_", " "), order)
+            yield replace(case, situation=said, objection=(other, Stance.SILENT))
+            continue
+        [stance] = rng.choices(list(_FRAMES), (4, 3, 3, 1.5))
+        said = _pick(_FRAMES[stance], rng).format(order)
+        if stance is Stance.FOR:
+            yield replace(case, situation=said)
+        else:
+            yield replace(case, situation=said, right=None, objection=(case.right, stance))
 
 
-def plain_choices() -> Iterator[Case]:
-    for name, lines in _sections().items():
-        if name.startswith("menu "):
-            menu = menu_of([option for option, *_ in lines])
-            yield from (Case(text, menu, option) for option, *texts in lines for text in texts)
+def renumbered(cases: Sequence[Case], count: int, rng: random.Random) -> Iterator[Case]:
+    """Where the order and its option name the same unit, the same about other units."""
+    named = [
+        (case, case.right, found[0])
+        for case in cases
+        if case.right
+        and len(found := _NUMBER.findall(case.right)) == 1
+        and _NUMBER.findall(case.situation) == found
+    ]
+    for case, option, _ in rng.choices(named, k=count if named else 0):
+        own, *others = rng.sample(range(1, rng.choice([5, 13, 13, 40])), 3)
+        spelled = _SPELLED[own] if own < len(_SPELLED) and rng.random() < 0.4 else str(own)
+        texts = [_NUMBER.sub(str(number), option) for number in (own, *others)]
+        menu = menu_of(texts, instructions=case.menu.instructions)
+        yield Case(_NUMBER.sub(spelled, case.situation), menu, texts[0], machine=case.machine)
 
 
-def reported_choices(rng: random.Random) -> Iterator[Case]:
-    """Plain ones as a machine or a ticket system would put them, among words that do not matter."""
-    [things] = _sections()["things"]
-    for case in plain_choices():
-        for report in rng.sample(_REPORTS, 2):
-            yield Case(report.format(case.situation, rng.choice(things)), case.menu, case.right)
+def among_chatter(cases: Sequence[Case], count: int, rng: random.Random) -> Iterator[Case]:
+    """With sentences around it that were written to say nothing of some other question."""
+    idle = [c.situation for c in cases if c.menu.type == "yesno" and not c.right]
+    for case in rng.choices(cases, k=count):
+        parts = [case.situation, *rng.choices(idle, k=rng.randint(1, 4))]
+        rng.shuffle(parts)
+        yield replace(case, situation=". ".join(part.rstrip(".") for part in parts))
 
 
-def distracted_choices(rng: random.Random) -> Iterator[Case]:
-    """Plain ones with a wrong option named and set aside, or buried in small talk."""
-    for case in plain_choices():
-        wrong = rng.choice([answer for answer in case.menu.answers if answer != case.right])
-        parts = [case.situation, rng.choice(_DISMISSALS).format(wrong)]
-        yield Case("; ".join(rng.sample(parts, 2)), case.menu, case.right)
-        if rng.random() < 0.3:
-            padding = rng.choices(_PADDING, k=rng.choice((1, 2, 4, 12)))
-            yield Case(" ".join([*padding, case.situation]), case.menu, case.right)
+def by_example(cases: Sequence[Case], count: int, rng: random.Random) -> Iterator[Case]:
+    """Each option is put as one of the situations that call for it."""
+    examples = defaultdict[tuple[Menu, str], list[str]](list)
+    for case in cases:
+        if case.right and case.menu.type == "choice":
+            examples[case.menu, case.right].append(case.situation)
+    for case in rng.choices([c for c in cases if (c.menu, c.right or "") in examples], k=count):
+        others = {
+            each: [s for s in examples[case.menu, each] if s != case.situation]
+            for each in case.menu.answers
+        }
+        if others[case.right or ""]:
+            options = (Option(each, min(said, key=len)) for each, said in others.items() if said)
+            yield replace(case, menu=Menu("choice", "", tuple(options)), objection=None)
 
 
-def unmet_choices() -> Iterator[Case]:
-    """Here a negation speaks for the option that it names."""
-    menus = {answer: case.menu for case in plain_choices() for answer in case.menu.answers}
-    for option, *texts in _sections()["unmet"]:
-        yield from (Case(text, menus[option], option) for text in texts)
+def upkeep(path: Path, count: int, rng: random.Random) -> Iterator[Case]:
+    """A part in a state that calls for a job, or in one that does not."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    jobs = [[field.split(", ") for field in line.split(" | ")] for line in lines]
+    for _ in range(count):
+        (verbs, parts, bad, good), *others = rng.sample(jobs, 3)
+        part, is_needed = rng.choice(parts), rng.random() < 0.65
+        job = f"{rng.choice(verbs)} {rng.choice(['the ', 'the ', ''])}{part}"
+        rivals = [f"{rng.choice(each[0])} the {rng.choice(each[1])}" for each in others]
+        menu = menu_of([job, *{x: None for x in rivals if not x.endswith(part)}])
+        said = _pick(_REPORTS, rng).format(part, rng.choice(bad if is_needed else good))
+        yield Case(said, menu, job) if is_needed else Case(said, menu, None, (job, Stance.AGAINST))
 
 
-def near_misses() -> Iterator[Case]:
-    """An order, with only the same verb for another thing on offer; and with itself."""
-    options = sorted({str(case.right) for case in plain_choices()})
-    for order, other in product(options, repeat=2):
-        if order.split()[0] == other.split()[0] and " " in order:
-            yield Case(f"now {order}", menu_of([other]), other if order == other else None)
-
-
-def opposite_choices(rng: random.Random) -> Iterator[Case]:
-    for thing, verb, opposite, synonym, state, other_state in _opposites():
-        do, undo = f"{verb} the {thing}", f"{opposite} the {thing}"
-        actions = menu_of([do, undo])
-        for word in (verb, synonym):
-            order = rng.choice(_ORDERS).format(word, thing)
-            yield from (Case(order + detail, actions, do) for detail in ("", rng.choice(_DETAILS)))
-        idle = rng.choice(("do nothing", "wait", f"leave the {thing} alone", undo))
-        yield Case(rng.choice(_BANS).format(verb, thing), menu_of([do, idle]), idle)
-        yield Case(rng.choice(_ORDERS).format(verb, thing), menu_of([do, f"do not {do}"]), do)
-        degree = "" if state.endswith(("ed", "ing", "n", "ff")) else rng.choice(("too ", ""))
-        yield Case(f"the {thing} is {degree}{state}", actions, undo)
-        states = menu_of([f"{thing} is {state}", f"{thing} is {other_state}"])
-        yield Case(f"I found the {thing} {state}", states, states.answers[0])
-        yield Case(f"the {thing} is not {state}", states, states.answers[1])
-        labels = rng.sample(rng.choice(("123456789", "BCDEF")), 3)
-        twins = menu_of([f"{verb} {thing} {label}" for label in labels])
-        yield Case(f"{thing} {labels[0]} needs attention", twins, twins.answers[0])
-        yield Case(f"{thing} {labels[0]} is fine, see to {labels[1]}", twins, twins.answers[1])
-        # A number may call for either answer, so it must count for neither.
-        yield Case(f"{thing} at {rng.randint(1, 99)}%", actions, rng.choice((do, undo)))
-
-
-def questions(rng: random.Random) -> Iterator[Case]:
-    conditions, [things] = _sections()["conditions"], _sections()["things"]
-    for question, *texts in conditions:
-        others = [text for asked, *rest in conditions if asked != question for text in rest]
-        for thing in rng.sample(things, 4):
-            menu = menu_of([], "yesno", question.format(thing))
-            yield from (Case(text.format(thing), menu, "yes") for text in texts)
-            for text in (*rng.sample(others, 2), rng.choice(_ALL_CLEAR)):
-                yield Case(text.format(thing), menu, "no")
-            if f"{{}} is {question.split()[-1][:-1]}" in texts[0]:
-                yield Case(texts[0].replace(" is ", " is not ").format(thing), menu, "no")
-    for thing, _, _, _, state, other_state in _opposites():
-        menu = menu_of([], "yesno", f"Is the {thing} {state}?")
-        yield Case(f"The {thing} is {state}.", menu, "yes")
-        yield Case(f"The {thing} is {other_state}.", menu, "no")
-        yield Case(f"The {thing} isn't {state}.", menu, "no")
-        yield Case(f"The {thing} is not {other_state}.", menu, "yes")
-        yield Case(f"{thing} still {state} after the shift", menu, "yes")
-    for case in plain_choices():
-        asked = rng.choice(case.menu.answers) if rng.random() < 0.6 else case.right
-        menu = menu_of([], "yesno", f"Is this about: {asked}?")
-        yield Case(case.situation, menu, "yes" if asked == case.right else "no")
-
-
-def rated(tone: str) -> list[tuple[str, float]]:
-    """Texts with their pleasure or gravity, from -1 to 1."""
-    return [(text, int(level) / 2 - 1) for level, *texts in _sections()[tone] for text in texts]
-
-
-def on_scales(tone: str, text: str, rating: float) -> Iterator[Case]:
-    for instructions, *levels in _sections()[f"scales {tone}"]:
-        place = (rating + 1) / 2 * (len(levels) - 1)
-        menu = menu_of(levels, "score", instructions)
-        if len(levels) == 3 and tone == "pleasure":  # mild praise is still praise
-            place = 1 + (rating > 0) - (rating < 0)
-        if place % 1 != 0.5:
-            yield Case(text, menu, levels[round(place)])
-
-
-def strange_texts(rng: random.Random) -> list[str]:
-    """Other languages, and gibberish."""
+def gibberish(rng: random.Random) -> list[str]:
     alphabets = (string.ascii_lowercase, "asdfghjkl", string.hexdigits + "#@$%&*~")
     noise = [
         " ".join("".join(rng.choices(alphabet, k=rng.randint(3, 8))) for _ in range(length))
@@ -156,12 +126,28 @@ def strange_texts(rng: random.Random) -> list[str]:
     ]
     for length in [1, 2, 3, 4] * 8:
         noise.append(" ".join("".join(rng.choices(syllables, k=2)) for _ in range(length)))
-    return [text for line in _sections()["foreign"] for text in line] + noise
+    return noise
 
 
-def _opposites() -> Iterator[tuple[str, str, str, str, str, str]]:
-    """A thing, a verb, its opposite, its synonym, and the states that the two bring about."""
-    for up, down, up_too, down_too, raised, lowered, things in _sections()["opposites"]:
-        for thing in things.split(", "):
-            yield thing, up, down, up_too, raised, lowered
-            yield thing, down, up, down_too, lowered, raised
+def strays(cases: Sequence[Case], texts: Sequence[str], rng: random.Random) -> Iterator[Case]:
+    """Everyday talk, sent to a machine."""
+    for text in texts:
+        yield replace(rng.choice(cases), situation=text, right=None, objection=None)
+
+
+def _pick(frames: str, rng: random.Random) -> str:
+    return rng.choice(frames.split("|")).strip()
+
+
+def _verb(option: str) -> str:
+    return re.split(r"[ _]", option.lower())[0]
+
+
+def _verbs(cases: Sequence[Case]) -> set[str]:
+    """An option that goes on with "the" begins with a verb."""
+    options = {option.lower() for case in cases for option in case.menu.answers}
+    return {_verb(option) for option in options if re.match(r"\w+ the ", option)} - {
+        "to",
+        "in",
+        "on",
+    }

@@ -1,1 +1,5 @@
-"""The default model, which needs no training."""
+"""The model that needs no training."""
+
+from pathlib import Path
+
+WEIGHTS = Path(__file__).with_name("weights.safetensors")

@@ -1,14 +1,15 @@
-"""The default head, which answers with no training: similarity, corrected by shipped weights.
+"""The default head, which answers with no training.
 
-Each learned part is a weighted sum of a few features, and is fitted on those very features by
-`edge_decide_models.heads.default`.
+Limits and rules are worked out exactly. For the rest, the encoder picks the likeliest options, the
+reader reads those, and a few shipped weights join the two. `edge_decide_models.heads.default`
+fits them on kinds of machine that the reader never met.
 """
 
 import math
-import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
@@ -18,51 +19,46 @@ from edge_decide.abstention.evidence import Scores, Sign
 from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.spans import Wording
 from edge_decide.encoders.tokenizer import Tokens
-from edge_decide.errors import ModelError
-from edge_decide.heads.base import made_up_rows
-from edge_decide.heads.default import matching, words
-from edge_decide.heads.default.clauses import Clause, is_plain_report, read_clauses, split_words
+from edge_decide.heads.default import likeness
 from edge_decide.heads.default.cosine import CosineHead
-from edge_decide.heads.default.matching import Background, Phrase, Phrases, ReadSituation
-from edge_decide.heads.default.stance import is_at_risk, is_named_most, is_settled, is_trusted
+from edge_decide.heads.default.likeness import Phrase, ReadSituation
+from edge_decide.heads.reader import READER, Reader, Stance, log_odds, option_claim, question_claim
+from edge_decide.heads.rules.answer import Answer, Task, task_of, work_out
+from edge_decide.heads.rules.readings import names_in, overlap
 from edge_decide.request.menu import Menu
-from edge_decide.request.request import Option, QuestionType
-from edge_decide.vectors import Floats, cosines
+from edge_decide.request.spelling import label_spelling
+from edge_decide.vectors import Floats, Numbers, cosines, log_shares, unit
 
 ANCHORS = 192
 SHAPES = {
     "anchors": (ANCHORS, WIDTH),
     "politeness": (WIDTH,),
-    "tones": (3, WIDTH),
-    "tone_offsets": (3,),
-    "choice": (matching.MATCH_FEATURES,),
-    "fit": (matching.SIMILARITIES + matching.COVER_FEATURES + 2,),
-    "yesno": (matching.MATCH_FEATURES + matching.COVER_FEATURES + 2,),
-    "score": (2, 4),
+    "strangeness": (WIDTH + 1,),
+    "choice": (10,),
+    "score": (10,),
+    "yesno": (2,),
 }
-MIN_FIT = 0.3
+MIN_FIT = 0.8
 
-_LONG = 100
-"""Past this many tokens, the mean of the rows can bury the one sentence that matters."""
-_LEVEL_LEAD = 0.3
-"""How far past an even share a level must get. Most of the rest is on the levels next door."""
-
-
-class Tone(NamedTuple):
-    """What a text's direction says of it, whatever is asked."""
-
-    strangeness: float
-    """The logit that it is not English."""
-    pleasure: float
-    gravity: float
-
-
-class Scale(NamedTuple):
-    """What a score's levels measure."""
-
-    tone: int
-    """0 for pleasure and 1 for gravity."""
-    sign: int
+_MOST_READ = 5
+_MOST_LEVELS_READ = 11
+_MOST_BEHIND = 0.3
+"""An option whose likeness is further than this behind the best one's is not read."""
+_HUB_COST = 0.4
+_LEAST_ODDS = 2.7
+"""The reader's own log-odds for a choice. A neighbour of a missing option seldom gets as much."""
+_MOST_OBJECTION, _PLAINLY_ALIKE = 0.25, 0.45
+_ORDER = re.compile(r".+ the .*?(\w+)\W*")
+_UNREAD_ODDS = -6.0
+_TRUST_IN_A_LONG_MENU = 0.01
+"""In likeness for each unit of the reader's log-odds. It is set, and not fitted: among many near
+neighbours, the reader does better on model-written cases than on people's."""
+_MOST_PASSAGES = 3
+_MOST_INSTRUCTION_WORDS = 24
+_CERTAIN, _LIKELY = 12.0, 1.0
+"""The lead in logits of an answer that was worked out, and of one that was only in part."""
+_DEGREES = ("very low", "low", "medium", "high", "very high")
+_WORD_FACT = re.compile(r"([^;:]+): (?![-+]?\.?\d)([^;]+)")
 
 
 class ReadOption(Struct, frozen=True):
@@ -71,206 +67,222 @@ class ReadOption(Struct, frozen=True):
 
     @property
     def nbytes(self) -> int:
-        return sum(phrase.nbytes for phrase in self.phrases)
+        return sum(phrase.direction.nbytes + len(phrase.text) for phrase in self.phrases)
 
 
 class ReadMenu(Struct, frozen=True):
-    type: QuestionType
-    phrases: Phrases
+    task: Task
+    texts: list[str]
+    directions: Floats
+    hubness: Floats
+    """These three have an entry for each phrase."""
     starts: list[int]
     """Where each option's phrases start."""
-    scale: Scale | None
-    inverted: bool
-    """The instructions may ask for the option that fits worst."""
+    lead: str
+    """What the reader gets of the instructions."""
+    by_wording: dict[str, int]
+    """The option that a situation in its very words must mean."""
+    things: list[str | None]
+    """For each option that is an order, such as "refill the oil", its last word."""
+    is_legible: bool
 
     @property
     def nbytes(self) -> int:
-        return self.phrases.nbytes
+        return self.directions.nbytes + sum(300 + 2 * len(text) for text in self.texts)
 
 
 class DefaultHead:
     option_token_type = 0
 
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
-        shapes = {name: tensor.shape for name, tensor in weights.items()}
-        if not SHAPES.items() <= shapes.items() or "filler_tokens" not in weights:
-            raise ModelError(
-                "bundle_mismatch", "the default model's weights are of another version. Train again"
-            )
+    def __init__(self, weights: Mapping[str, NDArray[Any]], reader: Reader = READER) -> None:
         self._weights: dict[str, Floats] = {n: weights[n].astype(np.float32) for n in SHAPES}
-        self._fit: list[float] = self._weights["fit"].tolist()
-        fillers = frozenset(weights["filler_tokens"].tolist())
-        self._background = Background(
-            self._weights["anchors"], self._weights["politeness"], fillers
-        )
+        self._reader = reader
 
     def wordings(self, menu: Menu) -> list[Wording]:
         return CosineHead().wordings(menu)
 
     def read_option(self, wording: Wording, tokens: list[Tokens], rows: list[Floats]) -> ReadOption:
-        texts = [text for (text,) in wording]
-        return ReadOption(matching.read_phrases(texts, tokens, rows, self._background))
+        spans = [
+            (text, unit(block[1:-1].sum(axis=0)))
+            for (text,), block in zip(wording, rows, strict=True)
+            if len(block) > 2
+        ]
+        if len(spans) > 1:
+            spans.insert(0, (spans[0][0], unit(np.sum([mean for _, mean in spans], axis=0))))
+        background = self._weights["anchors"], self._weights["politeness"]
+        return ReadOption([likeness.read_phrase(*span, *background) for span in spans])
 
     def read_menu(self, menu: Menu, options: list[ReadOption]) -> ReadMenu:
-        phrases = Phrases.of([phrase for option in options for phrase in option.phrases])
-        if menu.type == "yesno":  # "Is it open?" is checked as the claim that it is open
-            claim = structs.replace(phrases.clauses[0], order=False)
-            phrases = structs.replace(phrases, clauses=[claim])
+        self._reader.load()
+        phrases = [phrase for option in options for phrase in option.phrases]
+        texts = [phrase.text for phrase in phrases]
         starts = [0, *accumulate(len(option.phrases) for option in options[:-1])]
-        asked = read_clauses(split_words(menu.instructions))[:1]
-        inverted = any(c.negated or not c.stems.isdisjoint(words.REVERSALS) for c in asked)
-        scale = _scale(menu) if menu.type == "score" else None
-        return ReadMenu(menu.type, phrases, starts, scale, inverted)
+        is_legible = True
+        if menu.type == "score" and len(texts) == len(starts) and all(map(str.isdecimal, texts)):
+            texts, is_legible = _as_degrees(texts, menu.instructions)
+        words = menu.instructions.split()
+        lead = " ".join(words[-_MOST_INSTRUCTION_WORDS:])
+        spellings = [label_spelling(option.text) for option in menu.options]
+        by_wording = {} if words else {each: at for at, each in enumerate(spellings)}
+        return ReadMenu(
+            task_of(menu, self._reader),
+            texts,
+            np.array([phrase.direction for phrase in phrases], np.float32),
+            np.array([phrase.hubness for phrase in phrases], np.float32),
+            starts,
+            lead,
+            by_wording if len(by_wording) == len(spellings) else {},
+            [
+                x[1].removesuffix("s") if (x := _ORDER.fullmatch(texts[at].lower())) else None
+                for at in starts
+            ],
+            is_legible,
+        )
 
     def read_situation(
         self, text: str, windows: list[Tokens], rows: Iterable[Floats]
     ) -> ReadSituation:
-        return matching.read_situation(text, windows, rows)
+        return likeness.read_situation(text, windows, rows)
 
     def score(self, situation: ReadSituation, menu: ReadMenu) -> Scores:
-        said = split_words(situation.text)
-        clauses = ranking_clauses(said, menu)
-        match = matching.match_features(situation, clauses, menu.phrases)
-        if menu.type == "yesno":
-            scores = self._answer(situation, clauses, match, menu)
-        elif menu.scale:
-            scores = self._rate(situation, clauses, match, menu, menu.scale)
-        else:
-            scores = self._choose(situation, said, clauses, match, menu)
-        if self.tone(situation.direction).strangeness > 0:
+        asked, count = menu.task.menu, len(menu.starts)
+        if (place := menu.by_wording.get(label_spelling(situation.text))) is not None:
+            return Scores(_leading(place, count, _CERTAIN))
+        answer = work_out(menu.task, situation.text, self._reader)
+        if answer and answer.place is not None:
+            return _worked_out(answer, asked)
+        scores = (
+            self._answer(situation, menu)
+            if asked.type == "yesno"
+            else self._choose(situation, menu)
+        )
+        if answer:
+            sign: Sign = "poor_fit" if answer.is_missing else "guess"
+            return structs.replace(scores, sign=sign, comparisons=answer.steps, reads_table=True)
+        probe = self._weights["strangeness"]
+        if probe[:-1].dot(situation.direction) + probe[-1] > 0:
             return structs.replace(scores, sign="unreadable")
-        return scores
+        return scores if menu.is_legible else structs.replace(scores, sign="guess")
 
     def known_logits(self) -> tuple[float, ...]:
-        rows, tokens = made_up_rows(), [0] * 8
-        situation = self.read_situation("the hatch is not shut", [tokens], [rows])
-        options = [
-            self.read_option(((text,),), [tokens[:4]], [rows[at : at + 4]])
-            for at, text in enumerate(("open the hatch", "shut the hatch", "critical"))
+        """Its weights come with the release, and not with a bundle. The reader checks itself."""
+        return ()
+
+    def choice_features(
+        self, situation: ReadSituation, menu: ReadMenu
+    ) -> tuple[Numbers, Numbers, NDArray[np.bool_]]:
+        """A row for each option, the reader's log-odds for it, and whether likeness is enough.
+
+        It is, where the reader has no objection and the situation is like one of the option's
+        examples, or names the thing that this order alone is about.
+        """
+        passages, directions = likeness.passages_of(situation)
+        by_passage = np.array([cosines(menu.directions, each) for each in directions])
+        alike, count = by_passage.max(axis=0), len(menu.starts)
+        ranks = alike - _HUB_COST * menu.hubness
+        ends = [*menu.starts[1:], len(alike)]
+        nearest = menu.starts
+        if len(alike) > count:
+            nearest = [a + int(ranks[a:b].argmax()) for a, b in zip(nearest, ends, strict=True)]
+        ranks = (ranks[menu.starts] + ranks[nearest]) / 2
+        read = np.argsort(-ranks, kind="stable")
+        if menu.task.menu.type == "score":
+            read = read[:_MOST_LEVELS_READ]
+        else:
+            read = read[: _MOST_READ if len(passages) == 1 else _MOST_PASSAGES]
+            read = read[ranks[read] >= ranks[read[0]] - _MOST_BEHIND]
+        claims = [option_claim(menu.lead, menu.texts[nearest[at]]) for at in read]
+        stances = self._read(passages, by_passage[:, [nearest[at] for at in read]].T, claims)
+        odds, objections = log_odds(stances), np.zeros(count)
+        objections[read] = np.exp(stances[:, Stance.AGAINST :]).sum(axis=1)
+        ones, read_odds = np.ones(count), np.full(count, _UNREAD_ODDS)
+        is_read, read_odds[read] = np.isin(range(count), read), odds
+        allowed = np.log(1.01 - objections)
+        short = [read_odds / 4, 4 * ranks, 4 * ranks.clip(0.4), 4 * menu.hubness[nearest], allowed]
+        long = [4 * (ranks + _TRUST_IN_A_LONG_MENU * read_odds)]
+        length = min(max(math.log(count / 3) / 3, 0), 1)
+        both = ((1 - length, short), (length, long))
+        columns = [share * each for share, own in both for each in (*own, is_read, ones)]
+        is_plain = (objections < _MOST_OBJECTION) & (alike[nearest] > _PLAINLY_ALIKE)
+        is_plain &= _is_named_alone(situation.text, menu) | (np.array(nearest) != menu.starts)
+        return np.column_stack(columns), read_odds, is_plain
+
+    def yesno_stances(self, situation: ReadSituation, menu: ReadMenu) -> Numbers:
+        passages, directions = likeness.passages_of(situation)
+        alike = cosines(directions, menu.directions[0])[None]
+        stances: Numbers = self._read(passages, alike, [question_claim(menu.texts[0])])[0]
+        return stances
+
+    def _read(self, passages: list[str], alike: Floats, claims: Sequence[str]) -> Numbers:
+        """Of a long text, the passages most like each claim, and the last one.
+
+        The latest passage that takes a stance stands, since it may correct an earlier one.
+        """
+        last = len(passages) - 1
+        places = [
+            sorted({*np.argsort(-row, kind="stable")[: _MOST_PASSAGES - 1], last}) for row in alike
         ]
-        menus = (
-            self.read_menu(Menu("choice", "", ()), options),
-            self.read_menu(Menu("yesno", "", ()), options[:1]),
-            self.read_menu(Menu("score", "severity", (Option("", ""),)), options),
+        pairs = [
+            (passages[at], claim) for each, claim in zip(places, claims, strict=True) for at in each
+        ]
+        stances = self._reader.read(pairs)
+        if not last:
+            return stances
+        kept = []
+        for rows in np.split(stances, np.cumsum([len(each) for each in places])[:-1]):
+            silence = rows[:, Stance.SILENT]
+            speaking = np.flatnonzero(silence < math.log(0.3))
+            kept.append(rows[speaking[-1] if len(speaking) else silence.argmin()])
+        return np.array(kept)
+
+    def _choose(self, situation: ReadSituation, menu: ReadMenu) -> Scores:
+        features, odds, is_plain = self.choice_features(situation, menu)
+        kind = menu.task.menu.type
+        logits = (features * self._weights[kind]).sum(axis=1)
+        fit = 1 - math.exp(log_shares(np.append(logits, 0))[-1])
+        if kind == "score":  # most of the doubt is about the levels next door
+            sign: Sign | None = "poor_fit" if odds[logits.argmax()] < 0 or fit < 0.7 else None
+            return Scores(logits.tolist(), sign, fit, min_confidence=0.5 + 0.5 / len(logits))
+        best = logits.argmax()
+        is_unfit = fit < 0.5 if is_plain[best] else fit < MIN_FIT or odds[best] < _LEAST_ODDS
+        return Scores(logits.tolist(), "poor_fit" if is_unfit else None, fit)
+
+    def _answer(self, situation: ReadSituation, menu: ReadMenu) -> Scores:
+        stances = self.yesno_stances(situation, menu)
+        scale, offset = self._weights["yesno"].tolist()
+        logit = scale * (stances[Stance.FOR] - stances[Stance.AGAINST]) + offset
+        fit = math.exp(stances[Stance.FOR]) + math.exp(stances[Stance.AGAINST])
+        # Beside numbers that no limit gives a meaning, a named state can still be asked about.
+        states = " ".join(" ".join(fact) for fact in _WORD_FACT.findall(situation.text))
+        is_named = bool(overlap(names_in(menu.texts[0]), names_in(states)))
+        return Scores(
+            [float(logit)], "poor_fit" if fit < MIN_FIT else None, fit, reads_table=is_named
         )
-        return tuple(logit for menu in menus for logit in self.score(situation, menu).logits)
-
-    def tone(self, direction: Floats) -> Tone:
-        tones = cosines(self._weights["tones"], direction) + self._weights["tone_offsets"]
-        return Tone(*tones.tolist())
-
-    def fit_features(
-        self, situation: ReadSituation, match: Floats, menu: ReadMenu, at: int
-    ) -> list[float]:
-        """For the phrase `at`, the best on offer. More options make a chance match likelier."""
-        cover = matching.cover_features(situation, menu.phrases.each[at])
-        sizes = [math.log(min(len(situation.parts), 32)), math.log(min(len(menu.starts), 8))]
-        return [*match[at, : matching.SIMILARITIES].tolist(), *cover, *sizes]
-
-    def yesno_features(
-        self, situation: ReadSituation, match: Floats, menu: ReadMenu
-    ) -> list[float]:
-        [claim] = menu.phrases.each
-        said, asked = self.tone(situation.direction), self.tone(menu.phrases.directions[0])
-        tones = [said.pleasure * asked.pleasure, said.gravity * asked.gravity]
-        return [*match[0].tolist(), *matching.cover_features(situation, claim), *tones]
-
-    def score_features(
-        self, situation: ReadSituation, match: Floats, menu: ReadMenu, scale: Scale
-    ) -> Floats:
-        """A row per level. Levels are evenly spaced, and the nearest to the text's tone wins."""
-        tone = scale.sign * self.tone(situation.direction)[1 + scale.tone]
-        levels = np.linspace(-1, 1, len(menu.starts), dtype=np.float32)
-        steps = len(levels) - 1  # wider levels are easier to tell apart
-        similarity = _by_option(self._logits(match), menu)
-        columns = [tone * levels, levels**2, levels**2 / steps, similarity]
-        return np.column_stack(columns)
-
-    def _logits(self, match: Floats) -> Floats:
-        return cosines(match, self._weights["choice"])
-
-    def _choose(
-        self,
-        situation: ReadSituation,
-        said: list[str],
-        clauses: list[Clause],
-        match: Floats,
-        menu: ReadMenu,
-    ) -> Scores:
-        by_phrase = self._logits(match)
-        logits: list[float] = _by_option(by_phrase, menu).tolist()
-        best = logits.index(max(logits))
-        phrases, start = menu.phrases.clauses, menu.starts[best]
-        end = menu.starts[best + 1] if best + 1 < len(logits) else len(phrases)
-        at = start if end == start + 1 else start + int(by_phrase[start:end].argmax())
-        fit = _sigmoid(_weighted(self._fit, self.fit_features(situation, match, menu, at)))
-        if fit < MIN_FIT:
-            return Scores(logits, "poor_fit", fit)
-        option, others = phrases[at], [phrases[other] for other in menu.starts if other != start]
-        long = len(situation.parts) > _LONG
-        if not clauses and (long or is_at_risk(option, said)):
-            clauses = read_clauses(said)
-        buried = long and not is_named_most(clauses, option, others)
-        trusted = not (menu.inverted or buried) and is_trusted(clauses, option, others)
-        return Scores(logits, None if trusted else "unchecked", fit)
-
-    def _answer(
-        self, situation: ReadSituation, clauses: list[Clause], match: Floats, menu: ReadMenu
-    ) -> Scores:
-        features = self.yesno_features(situation, match, menu)
-        logit = _weighted(self._weights["yesno"].tolist(), features)
-        buried = logit < 0 and len(situation.parts) > _LONG
-        settled = not buried and is_settled(clauses, menu.phrases.clauses[0], logit)
-        return Scores([logit], None if settled else "unchecked")
-
-    def _rate(
-        self,
-        situation: ReadSituation,
-        clauses: list[Clause],
-        match: Floats,
-        menu: ReadMenu,
-        scale: Scale,
-    ) -> Scores:
-        features = self.score_features(situation, match, menu, scale)
-        logits = cosines(features, self._weights["score"][scale.tone]).tolist()
-        # Tone takes "not bad" for bad, and cannot weigh a number.
-        misread = any(c.negated or c.measured or c.settled for c in clauses[:1])
-        sign: Sign | None = "unchecked" if misread or len(situation.parts) > _LONG else None
-        return Scores(logits, sign, min_confidence=1 / len(logits) + _LEVEL_LEAD)
 
 
-def ranking_clauses(said: list[str], menu: ReadMenu) -> list[Clause]:
-    """None where they would hardly move a choice: reading them is half of this head's time."""
-    return [] if menu.type == "choice" and is_plain_report(said) else read_clauses(said)
+def _is_named_alone(situation: str, menu: ReadMenu) -> NDArray[np.bool_]:
+    said = {word.removesuffix("s") for word in re.findall(r"\w+", situation.lower())}
+    is_named = np.array([thing in said for thing in menu.things])
+    return is_named & (is_named.sum() == 1)
 
 
-def _by_option(by_phrase: Floats, menu: ReadMenu) -> Floats:
-    """Halfway between the option as a whole and the phrase of it that fits best."""
-    if len(by_phrase) == len(menu.starts):
-        return by_phrase
-    return np.array((by_phrase[menu.starts] + np.maximum.reduceat(by_phrase, menu.starts)) / 2)
+def _leading(place: int, count: int, lead: float) -> list[float]:
+    return [lead * (at == place) for at in range(count)]
 
 
-def _scale(menu: Menu) -> Scale | None:
-    """The highest level says it best, then the lowest, then the instructions."""
-    clues = ((menu.options[-1].text, 1), (menu.options[0].text, -1), (menu.instructions, 1))
-    for text, sign in clues:
-        said = split_words(text)
-        if not words.NEGATIONS.isdisjoint(said):
-            continue
-        for names, tone, way in (
-            (words.GRAVE, 1, 1),
-            (words.DISPLEASED, 0, -1),
-            (words.PLEASED, 0, 1),
-        ):
-            if not names.isdisjoint(said):
-                return Scale(tone, sign * way)
-    return None
+def _worked_out(answer: Answer, menu: Menu) -> Scores:
+    assert answer.place is not None
+    logits = _leading(answer.place, len(menu.answers), _CERTAIN if answer.is_sure else _LIKELY)
+    sign: Sign | None = None if answer.is_sure else "poor_fit" if answer.is_missing else "guess"
+    if menu.type == "yesno":
+        logits = [logits[0] - logits[1]]
+    return Scores(logits, sign, comparisons=answer.steps, reads_table=True)
 
 
-def _weighted(weights: Sequence[float], features: Sequence[float]) -> float:
-    return math.fsum(map(operator.mul, weights, features))
-
-
-def _sigmoid(logit: float) -> float:
-    return (1 + math.tanh(logit / 2)) / 2
+def _as_degrees(levels: Sequence[str], instructions: str) -> tuple[list[str], bool]:
+    """Bare numbers in words, and whether that is safe: not where the instructions define them."""
+    numbers = [int(level) for level in levels]
+    low, span = min(numbers), max(max(numbers) - min(numbers), 1)
+    words = [_DEGREES[round(4 * (number - low) / span)] for number in numbers]
+    rest = re.sub(r"\d+ ?(?:-|to) ?\d+|out of \d+", "", instructions)
+    return words, not re.search(r"\d|priority|rank", rest.lower())

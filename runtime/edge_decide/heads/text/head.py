@@ -13,8 +13,10 @@ from edge_decide.encoders.session import OnnxSession
 from edge_decide.encoders.spans import Wording
 from edge_decide.encoders.tokenizer import Tokens
 from edge_decide.heads.base import Head, HeadParts, Scorer, Tensors, made_up_rows, read_tensors
+from edge_decide.heads.default import WEIGHTS
 from edge_decide.heads.default.cosine import TEMPERATURE, CosineHead
 from edge_decide.heads.default.head import DefaultHead
+from edge_decide.heads.reader import READER
 from edge_decide.heads.regression import BUCKETS, Regression, as_logits, phrase_buckets
 from edge_decide.heads.span_scorer import Cached, SpanHead, SpanScorer
 from edge_decide.heads.text.cascade import Cascade
@@ -50,12 +52,12 @@ class _Read(Cached, Protocol):
 
 
 class _TextSituation(Struct, frozen=True):
-    general: _Read
+    read: _Read
     buckets: NDArray[np.intp]
 
     @property
     def nbytes(self) -> int:
-        return self.general.nbytes + self.buckets.nbytes
+        return self.read.nbytes + self.buckets.nbytes
 
 
 class _TextMenu(Struct, frozen=True):
@@ -136,9 +138,9 @@ class TextHead:
 
     def score(self, situation: _TextSituation, menu: _TextMenu) -> Scores:
         if not menu.known:
-            default = self._default.score(situation.general, menu.whole)
+            default = self._default.score(situation.read, menu.whole)
             return self._as_default(default.logits, default, menu)
-        towards = situation.general.direction
+        towards = situation.read.direction
         scores = self._regression.scores(towards, situation.buckets)[menu.columns]
         trained = Scores(
             as_logits(scores, is_yesno=menu.is_yesno).tolist(),
@@ -147,11 +149,11 @@ class TextHead:
             untrained=menu.untrained,
             unused_facts=menu.unused_facts,
         )
-        return self._contest(situation.general, menu, scores, trained) if menu.new else trained
+        return self._contest(situation.read, menu, scores, trained) if menu.new else trained
 
     def known_logits(self) -> tuple[float, ...]:
         scores = self._regression.scores(direction([made_up_rows()]), np.arange(0, BUCKETS, 9))
-        return (*scores[:8].tolist(), *self._default.known_logits())
+        return tuple(scores[:8].tolist())
 
     def _contest(
         self, situation: _Read, menu: _TextMenu, scores: Floats, trained: Scores
@@ -184,12 +186,16 @@ class TextHead:
             untrained=menu.untrained,
             unused_facts=menu.unused_facts,
             min_confidence=default.min_confidence or self._default_confidence,
+            comparisons=default.comparisons,
+            reads_table=default.reads_table,
         )
 
 
 def _load(parts: HeadParts) -> Scorer[Any, Any]:
-    default = parts.default_weights and DefaultHead(read_tensors(parts.default_weights))
+    default = DefaultHead(read_tensors(WEIGHTS)) if parts.has_reader else None
     if parts.weights is None:
+        if default:
+            READER.load()  # else the first request would be late
         return SpanScorer(default, parts) if default else SpanScorer(CosineHead(), parts)
     weights = read_tensors(parts.weights)
     scorer = SpanScorer(TextHead(weights, parts, default or CosineHead(TEMPERATURE)), parts)
