@@ -21,11 +21,15 @@ test quick test-oldest: export OMP_NUM_THREADS := 1
 # For the long runs, which share the helpers of the tests.
 figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
-.PHONY: demo test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
+.PHONY: demo demo-review test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
 .PHONY: test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
+
+demo-review: $(VENV)/.core
+	$(BIN)/pip install -q -e '.[http,train]'
+	$(BIN)/python examples/review_demo.py
 
 test: lint
 	$(BIN)/pytest $(PARALLEL) --durations 10

@@ -3,11 +3,12 @@
 import grp
 from pathlib import Path
 
+from edge_decide import places
+
 NAME = "edge-decide"
 """Of its unit, its user and its group."""
 CONFIG = Path("/etc/edge-decide/config.toml")
-SOCKET = Path("/run/edge-decide/socket")
-JOURNAL = Path("/var/lib/edge-decide/journal")
+SOCKET, JOURNAL = places.SOCKET, places.JOURNAL
 
 
 def service_group() -> int | None:

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import check_destination
+from edge_decide.bundles.manifest import Recipe
 from edge_decide.encoders.base import BACKENDS
 from edge_decide.encoders.picture import Side
 from edge_decide.errors import DataError, counted, quoted, require, suggestion
@@ -19,10 +20,11 @@ from edge_decide.heads import HEADS, head_named
 from edge_decide.heads.normal.head import NORMAL
 from edge_decide.inputs.history import LONGEST
 from edge_decide.inputs.schema import keyed
+from edge_decide.labels import read_labels
 from edge_decide.model import Model, load_model
 from edge_decide.request.spelling import folded
 from edge_decide_models.data.columns import ColumnChoices, covers
-from edge_decide_models.data.log import BLANK
+from edge_decide_models.data.log import BLANK, Log
 from edge_decide_models.data.model_rows import check_readable, log_for
 from edge_decide_models.data.pictures import USUAL_SIZE
 from edge_decide_models.data.reading import drop_refused, read_log
@@ -37,6 +39,7 @@ from edge_decide_models.training.job import Settings, Trained
 from edge_decide_models.training.pipeline import train_on
 
 _Path = str | os.PathLike[str]
+_NORMAL_RUNNING, _FEWEST_NORMAL_ROWS = (NORMAL, "ok", "healthy"), 100
 Data = _Path | Sequence[_Path]
 
 
@@ -150,7 +153,8 @@ def train(data: Data, out: _Path, *, note: Note | None = None, **options: Any) -
         given.backend,
         tuple(dict.fromkeys(files)),
     )
-    return train_on(found, Path(out), Settings(given.target_precision, *how), note)
+    recipe = _recipe(given, sources, found.log)
+    return train_on(found, Path(out), Settings(given.target_precision, *how, recipe), note)
 
 
 def evaluate(
@@ -203,6 +207,31 @@ def _checked(options: Mapping[str, Any], kind: type[_Options]) -> _Options:
         raise DataError(
             "bad_setting", f"an option is wrong: {str(error).replace('$.', '')}"
         ) from None
+
+
+def _recipe(given: _Training, sources: Sequence[Source], log: Log) -> Recipe:
+    usual = structs.asdict(_Training())
+    options = {name: x for name, x in structs.asdict(given).items() if x not in (usual[name], ())}
+    options |= {
+        name: str(Path(options[name]).absolute()) for name in {"question", "base"} & {*options}
+    }
+    journals = (source.path for source in sources if source.path.is_dir())
+    labels = sum(1 for folder in journals for _ in read_labels(folder, _silent))
+    data = tuple(str(source.path.absolute()) for source in sources)
+    return Recipe(data, options, labels, {} if given.normal else _normal_ranges(log))
+
+
+def _normal_ranges(log: Log) -> dict[str, tuple[float, float]]:
+    names = {
+        label for label in {*log.labels.tolist()} if label and folded(label) in _NORMAL_RUNNING
+    }
+    is_normal = np.isin(log.labels, np.array([*names], object))
+    ranges = {}
+    for key, column in log.columns.items() if names else ():
+        numbers = column.numbers[is_normal[column.rows]]
+        if len(numbers := numbers[np.isfinite(numbers)]) >= _FEWEST_NORMAL_ROWS:
+            ranges[key] = float(numbers.min()), float(numbers.max())
+    return ranges
 
 
 def _check_readable(untrained: Callable[[], Model], row: Row) -> None:

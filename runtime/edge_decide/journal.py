@@ -1,5 +1,7 @@
 """The journal's format: a folder of JSON Lines files, with one entry that stands alone on each."""
 
+import hashlib
+import os
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -21,12 +23,14 @@ from edge_decide.request.facts import nested
 from edge_decide.request.request import Option, Request
 
 VERSION = 1
+LABEL_FILES = "labels-*.jsonl"
 LINE_BYTES = 4 * 1024 * 1024
 
 Source = Literal["rule", "operator", "model"]
 Series = Literal["answers", "decisions"]
 """They are kept apart, so that a stream of decisions cannot push the few answers out."""
 
+_BLOCK_BYTES = 1024 * 1024
 _SEGMENT = re.compile(r"(answers|decisions)-([0-9]{8,18})(.*)\.jsonl(\.gz)?")
 _AS_WRITTEN = re.compile(r"-[0-9a-f]{8}")
 _FIRST_KEY = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"journal"\s*:\s*[0-9]')
@@ -102,7 +106,7 @@ def line_of(
     source: Source | None = None,
     answer: str | UnsetType | None = UNSET,
 ) -> bytes:
-    now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    now = datetime.now(timezone.utc).isoformat(timespec="microseconds")
     entry = Entry(VERSION, now, link, fields_of(request), decision, source, answer)
     return msgspec.json.encode(entry) + b"\n"
 
@@ -154,6 +158,45 @@ def read_entries(
         note(f"skipped {what} (first: {damaged[0]})")
 
 
+def entry_id(line: bytes) -> str:
+    """A hash of its line, so it lasts through restarts, copies and compression."""
+    return hashlib.blake2b(line.removeprefix(b"\xef\xbb\xbf").strip(), digest_size=7).hexdigest()
+
+
+class Line(NamedTuple):
+    path: Path
+    start: int
+    text: bytes
+
+    @property
+    def entry(self) -> Entry | None:
+        return _decoded(self.text, str(self.path))
+
+
+def newest_first(folder: Path, series: Series) -> Iterator[Line]:
+    """It reads only as far back as it is asked to."""
+    for path in reversed(_files(folder, [series], lambda _: None) if segments(folder) else []):
+        if not path.exists():  # the service has just rotated it out
+            continue
+        with reading(path) as file:
+            end, rest = file.seek(0, os.SEEK_END), b""
+            while end:
+                start = file.seek(max(end - _BLOCK_BYTES, 0))
+                block = file.read(end - start) + rest
+                lines, at, end = block.split(b"\n"), start + len(block) + 1, start
+                rest = lines.pop(0)[: LINE_BYTES + 1] if start else b""
+                for text in reversed(lines):
+                    at -= len(text) + 1
+                    if text:
+                        yield Line(path, at, text)
+
+
+def line_at(path: Path, start: int) -> Line:
+    with reading(path) as file:
+        file.seek(start)
+        return Line(path, start, file.readline(LINE_BYTES + 1))
+
+
 def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) -> list[Path]:
     if not path.is_dir():
         return [path]
@@ -162,7 +205,7 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
     except OSError as error:
         advice = "To read the service's journal, join the group edge-decide"
         raise DataError("bad_data", f"cannot read {path}: {error.strerror}. {advice}") from None
-    if not found:
+    if not (found or any(path.glob(LABEL_FILES))):
         raise DataError(
             "bad_data",
             f"{path} is a folder with no journal in it. Name a file of rows, a folder of them, a "
@@ -171,7 +214,9 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
         )
     paths = {each.path for each in found}
     if others := sorted(
-        each.name for each in path.iterdir() if each.is_file() and each not in paths
+        each.name
+        for each in path.iterdir()
+        if each.is_file() and each not in paths and not each.match(LABEL_FILES)
     ):
         note(f"not read, since they are not named like a journal's files: {quoted(others)}")
     # A file may have grown since a gzipped copy of it was made.

@@ -26,7 +26,9 @@ _place = shared.options(
         show_default=True,
         help="Where the model is kept, as for a link with its own.",
     ),
-    click.option("--force", is_flag=True, help="Also if it does not suit the live menus."),
+    click.option(
+        "--force", is_flag=True, help="Also if it does not suit the live menus, or seems worse."
+    ),
     socket_option,
     shared.json_option,
 )
@@ -65,12 +67,20 @@ def pack(out: Path | None, as_json: bool, **named: Any) -> None:
 
 @actions.command()
 @click.argument("source", metavar="MODEL")
+@click.option(
+    "--journal",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Whose labelled rows to compare it on. By default the service's.",
+)
 @_place
 def install(source: str, **place: Any) -> None:
     """Check MODEL, a bundle or a pack, put it in place, and switch the running service to it."""
     group = switching.reading_group()
     _switch(
-        partial(installer.install, source, group=group, force=place["force"]), "installed", **place
+        partial(installer.install, source, group=group, force=place["force"]),
+        "installed",
+        is_judged=not place["force"],
+        **place,
     )
 
 
@@ -101,11 +111,14 @@ def _switch(
     force: bool,
     socket: str | None,
     as_json: bool,
+    is_judged: bool = False,
+    journal: Path | None = None,
 ) -> None:
     place = loader.folder_of(folder)
     with client_at(socket) as service:
+        judge = switching.judging(place, journal, service, shared.note) if is_judged else None
         bundle, links = switching.switch(
-            change, done, place, service, force=force, must_serve=bool(socket)
+            change, done, place, service, force=force, must_serve=bool(socket), judge=judge
         )
     if links is None:
         outcome = f"No service runs at {service.name}"

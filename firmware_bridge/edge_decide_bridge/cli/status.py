@@ -9,6 +9,7 @@ import click
 from edge_decide.cli import shared
 from edge_decide.errors import counted, printable
 from edge_decide_bridge.cli.service_address import client_at, socket_option
+from edge_decide_bridge.dispatch.drift import Drift
 from edge_decide_bridge.dispatch.stats import RECENT
 from edge_decide_bridge.monitoring.status import JournalStatus, LinkStatus, Status
 
@@ -79,6 +80,20 @@ def _of_link(link: LinkStatus) -> dict[str, object]:
         "waiting": traffic.waiting,
         "latency ms": percentiles and f"{percentiles} (last {min(traffic.decisions, RECENT)})",
         "line": link.line,
+        **(_of_drift(link.drift) if link.drift else {}),
+    }
+
+
+def _of_drift(drift: Drift) -> dict[str, object]:
+    moved = (
+        f"{x.reading} {x.level:g} (trained on {x.low:g} to {x.high:g})" for x in drift.readings
+    )
+    words = f", often with {', '.join(drift.topics)}" * bool(drift.topics)
+    return {
+        "precision": drift.told and f"{drift.precision:.1%} of the last {drift.told} told choices",
+        "DRIFT": ", ".join(drift.alarms),
+        "moved": "; ".join(moved),
+        "off topic": "topics" in drift.alarms and f"{drift.strange:.0%} of recent requests{words}",
     }
 
 

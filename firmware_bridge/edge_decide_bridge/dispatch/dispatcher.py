@@ -18,6 +18,7 @@ from edge_decide.request.menu import Menu
 from edge_decide.request.request import Request
 from edge_decide.streams import Streams
 from edge_decide_bridge.dispatch import menu_check
+from edge_decide_bridge.dispatch.drift import Drift, DriftWatch
 from edge_decide_bridge.dispatch.pacing import Pacer
 from edge_decide_bridge.dispatch.queue import Queueing, RequestQueue
 from edge_decide_bridge.dispatch.stats import Stats, Traffic
@@ -62,6 +63,7 @@ class _LinkState:
     def __init__(self, queueing: Queueing) -> None:
         self.queue = RequestQueue(queueing)
         self.stats = Stats()
+        self.watch = DriftWatch()
         self.streams = Streams()
         self.defined: WeakSet[LinkMenu] = WeakSet()  # for as long as a conversation holds them
         self.used: dict[str, LinkMenu] = {}
@@ -117,6 +119,7 @@ class Dispatcher:
         seconds = perf_counter() - began
         for request, decision in zip(requests, decisions, strict=True):
             station.stats.decided(decision, seconds)
+            station.watch.decided(request.situation, decision)
             if self.witness:
                 self.witness(link, request, decision)
         return decisions
@@ -161,7 +164,14 @@ class Dispatcher:
     def record(self, record: ReportedAnswer) -> None:
         with _guarded(record.link):
             self.needed_journal()(record)
-        self._station(record.link).stats.recorded(record.source)
+        station = self._station(record.link)
+        station.stats.recorded(record.source)
+        if record.decision and record.source != "model":
+            station.watch.told(record.decision, record.answer)
+
+    def drift(self, link: str) -> Drift:
+        model = self.assigned(link).model
+        return self._station(link).watch.drift(model.manifest, model.id)
 
     def needed_journal(self) -> Journal:
         if self.journal is None:

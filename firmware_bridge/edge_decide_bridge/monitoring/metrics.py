@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from edge_decide.journal import Source
 from edge_decide.request.decision import Reason
+from edge_decide_bridge.dispatch.drift import Drift
 from edge_decide_bridge.dispatch.stats import BUCKETS_S
 from edge_decide_bridge.monitoring.status import JournalStatus, LinkStatus, Status
 
@@ -45,6 +46,7 @@ class _Snapshot(Collector):
             "refused_switches_total", "Refused models and reloads", status.refused_switches
         )
         yield from _of_links(status.links)
+        yield from _of_drift({link.name: link.drift for link in status.links if link.drift})
         if status.journal:
             yield from _of_journal(status.journal)
 
@@ -87,6 +89,20 @@ def _of_links(links: Sequence[LinkStatus]) -> Iterator[Metric]:
         buckets = list(zip(bounds, accumulate(link.traffic.buckets), strict=True))
         latency.add_metric([link.name], buckets, link.traffic.seconds)
     yield latency
+
+
+def _of_drift(drifts: dict[str, Drift]) -> Iterator[Metric]:
+    kinds = ("readings", "topics", "precision")
+    alarms = (([link, kind], kind in d.alarms) for link, d in drifts.items() for kind in kinds)
+    yield _metric("drift_alarm", "Whether it has moved from training", alarms, "link", "kind")
+    moved = (([link, x.reading], x.level) for link, d in drifts.items() for x in d.readings)
+    yield _metric("drifted_reading", "The level of one that has moved", moved, "link", "reading")
+    strange = (([link], drift.strange) for link, drift in drifts.items())
+    yield _metric(
+        "off_topic_ratio", "Recent requests that were unfamiliar or had no fit", strange, "link"
+    )
+    precisions = (([link], d.precision) for link, d in drifts.items() if d.precision is not None)
+    yield _metric("precision_ratio", "Of the latest choices that were told", precisions, "link")
 
 
 def _of_journal(journal: JournalStatus) -> Iterator[Metric]:

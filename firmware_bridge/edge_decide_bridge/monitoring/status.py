@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from edge_decide_bridge.dispatch.drift import Drift
 from edge_decide_bridge.dispatch.stats import Traffic
 from edge_decide_bridge.protocol.counters import Counters
 
@@ -15,6 +16,7 @@ class LinkStatus(Struct):
     traffic: Traffic
     line: Counters | None
     """For a link that speaks the serial protocol."""
+    drift: Drift | None = None
 
 
 class ModelStatus(Struct, frozen=True):

@@ -43,6 +43,7 @@ class Supervisor:
         self._links: list[Link] = []
         self.journal: JournalWriter | None = None
         self.fault: str | None = None
+        self._alarms: set[tuple[str, str]] = set()
 
     def run(self) -> None:
         self._registry = ModelRegistry(self._config)
@@ -131,6 +132,7 @@ class Supervisor:
                 f"{each.name}: its thread has ended" for each in threads if not each.is_alive()
             ]
             ended += [x.failure.message for x in self._links if x.failure and x.pid is not None]
+            self._log_drift()
             models = {each.model for each in self._registry.by_link.values()}
             fault = ended[0] if ended else health.fault(models)
             if fault and not self.fault:
@@ -140,6 +142,13 @@ class Supervisor:
                 self._notifier.send(STATUS=f"cannot decide: {fault}")
             elif watchdog_s:
                 self._notifier.send(WATCHDOG=1, STATUS=self._models_in_words())
+
+    def _log_drift(self) -> None:
+        dispatcher = self._registry.dispatcher
+        alarms = {(x.name, alarm) for x in self._links for alarm in dispatcher.drift(x.name).alarms}
+        for link, alarm in sorted(alarms - self._alarms):
+            _log.warning("%s: drift in its %s. See `edge-decide status`", link, alarm)
+        self._alarms = alarms
 
     def _is_stopped_within(self, seconds: float) -> bool:
         end = time.monotonic() + seconds
@@ -182,7 +191,8 @@ class Supervisor:
     def _link_status(self, link: Link, loaded: LoadedModel) -> LinkStatus:
         traffic = link.traffic(self._registry.dispatcher)
         failure = link.failure.message if link.failure else None
-        return LinkStatus(link.name, link.kind, loaded.model.id, failure, traffic, link.counters)
+        counted = traffic, link.counters, self._registry.dispatcher.drift(link.name)
+        return LinkStatus(link.name, link.kind, loaded.model.id, failure, *counted)
 
     def _abandon(self) -> None:
         """A huge request can take a minute, and its thread cannot be interrupted."""

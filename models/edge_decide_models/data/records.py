@@ -14,7 +14,7 @@ from typing import Any, Literal, cast
 
 from tqdm import tqdm
 
-from edge_decide import journal, limits
+from edge_decide import journal, labels, limits
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.files import reading
 from edge_decide.inputs.pictures import Size, as_base64
@@ -60,6 +60,7 @@ class Source:
     def files(self) -> tuple[Path, ...]:
         """All that may be read, but for pictures."""
         within = [each.path for each in journal.segments(self.path)] if self.path.is_dir() else []
+        within += self.path.glob(journal.LABEL_FILES)
         return (self.path, *within, *filter(None, [self.question]))
 
     @property
@@ -78,6 +79,7 @@ class Source:
         if (
             not (path.is_dir() and os.access(path, os.R_OK))
             or journal.segments(path)
+            or any(path.glob(journal.LABEL_FILES))
             or pictures.is_album(path)
         ):
             return [self]
@@ -262,8 +264,8 @@ def read_question(path: Path) -> Question:
 def _journal_records(source: Source, note: Note) -> Iterator[Record]:
     """A model must not learn from its own output, so only a rule's or an operator's answers."""
     sources, links, earlier = Counter[str](), set(), 0
-    series: list[journal.Series] = ["answers"] if source.needs_labels else ["decisions", "answers"]
-    for place, entry in journal.read_entries(source.path, note, series):
+    read = labels.with_labels if source.needs_labels else journal.read_entries
+    for place, entry in read(source.path, note):
         links.add(entry.link)
         if source.link not in (None, entry.link):
             continue
@@ -304,7 +306,8 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
         raise DataError(
             "bad_data",
             f"the journal {source.path} has no answer from a rule or an operator. "
-            "Give its whole folder, and have the machine report them with RECORD or TELL",
+            "Give its whole folder, and label it with `edge-decide review`, or have the machine "
+            "report them with RECORD or TELL",
         )
 
 

@@ -70,7 +70,12 @@ def train_on_columns(
         calibration = structs.replace(calibration, min_familiarity=familiarity)
     parts = survey.head, question, matrix.learned, survey.schema, settings.seed, {"rows": len(log)}
     blueprint = Blueprint(
-        base, text.limits if text else TokenLimits(), *parts, settings.sources, history
+        base,
+        text.limits if text else TokenLimits(),
+        *parts,
+        settings.sources,
+        history,
+        settings.recipe,
     )
     with tempfile.TemporaryDirectory() as scratch:
         precedents = repeats.to_tensors({}, with_menu=False)

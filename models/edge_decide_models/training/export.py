@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from edge_decide.abstention.thresholds import Calibration
 from edge_decide.bundles import loader, stock
 from edge_decide.bundles.bundle import Bundle
-from edge_decide.bundles.manifest import Manifest
+from edge_decide.bundles.manifest import Manifest, Recipe
 from edge_decide.encoders.base import DEFAULT_BACKEND
 from edge_decide.encoders.spans import TextEncoder, TokenLimits
 from edge_decide.errors import ModelError
@@ -67,6 +67,7 @@ class Blueprint:
     sources: tuple[Path, ...] = ()
     """The files that the model is no more readable than."""
     history: History | None = None
+    recipe: Recipe | UnsetType = UNSET
 
     def bundle(
         self,
@@ -107,6 +108,7 @@ class Blueprint:
             memory="gru" if fit.has_memory else UNSET,
             vision=fit.vision or UNSET,
             history=self.history or UNSET,
+            recipe=self.recipe,
             made={
                 "by": f"edge-decide {metadata.version('edge-decide')}",
                 "seed": self.seed,

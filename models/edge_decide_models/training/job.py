@@ -4,6 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import UNSET, UnsetType
+
+from edge_decide.bundles.manifest import Recipe
 from edge_decide.errors import DataError
 from edge_decide_models.data.survey import Survey
 from edge_decide_models.evaluation.metrics import Report
@@ -21,6 +24,7 @@ class Settings:
     backend: str | None = None
     sources: tuple[Path, ...] = ()
     """The files that are trained on."""
+    recipe: Recipe | UnsetType = UNSET
 
 
 @dataclass(frozen=True)

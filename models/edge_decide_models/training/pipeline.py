@@ -100,7 +100,10 @@ def _train_on_rows(
     question = trained_question(survey.log.menus)
     parts = survey.head, question, data.learned, survey.schema, seed, made, settings.sources
     blueprint = Blueprint(
-        base if head.needs_encoder or head.reads_tokens else None, text.limits, *parts
+        base if head.needs_encoder or head.reads_tokens else None,
+        text.limits,
+        *parts,
+        recipe=settings.recipe,
     )
     calibration = _uncalibrated(survey, base.manifest.calibration, settings, trainer)
     with tempfile.TemporaryDirectory() as scratch:

@@ -19,7 +19,7 @@ from edge_decide.inputs.history import History
 from edge_decide.inputs.schema import Schema
 from edge_decide.request.menu import Menu
 
-_INCIDENTAL = ("encoders", "known_answers", "made", "indexes", "inputs", "requires")
+_INCIDENTAL = ("encoders", "known_answers", "made", "indexes", "inputs", "requires", "recipe")
 """The fields that a model's id does not hash."""
 
 Input = Literal["text", "facts", "pictures"]
@@ -36,6 +36,17 @@ class KnownAnswers(Struct, frozen=True):
     """By precision."""
     cosine_tolerance: float = 0.1  # int8 and fp32 differ by up to 0.04
     logit_tolerance: float = 0.01
+
+
+class Recipe(Struct, frozen=True):
+    """What `train` was given, so that `review` can train again."""
+
+    data: tuple[str, ...]
+    options: dict[str, Any]
+    labels: int
+    """How many lines of labels its journals had."""
+    usual: dict[str, tuple[float, float]] = {}
+    """Each reading's range in normal running, where a label says which rows those are."""
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -69,6 +80,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     history: History | UnsetType = UNSET
     known_answers: KnownAnswers = KnownAnswers()
     made: dict[str, Any] = {}
+    recipe: Recipe | UnsetType = UNSET
     indexes: tuple[str, ...] | UnsetType = UNSET
     """The option of each index, where an earlier model's indexes are kept."""
 

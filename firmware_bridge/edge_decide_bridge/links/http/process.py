@@ -9,6 +9,7 @@ import time
 from multiprocessing.connection import Connection
 
 from edge_decide import heap
+from edge_decide.priority import yield_the_cpu
 from edge_decide_bridge.links.http.app import Application
 from edge_decide_bridge.links.http.channel import Callers, answer_calls
 from edge_decide_bridge.links.http.replies import Brief
@@ -17,7 +18,6 @@ from edge_decide_bridge.links.http.server import Server
 _log = logging.getLogger(__name__)
 
 _PATIENCE_S = 600.0  # a request may wait its turn behind many large ones
-_LOWEST_PRIORITY = 19
 
 
 class _Process:
@@ -36,7 +36,7 @@ class _Process:
         while thread.is_alive() and not server.started:
             time.sleep(0.005)
         if brief.yields_to_lines:
-            _yield_the_cpu()
+            yield_the_cpu()
 
     def refusals(self) -> dict[str, int]:
         return dict(self._app.refusals)
@@ -52,21 +52,6 @@ class _Process:
             _log.exception("%s: failed", self._name)
         finally:
             os._exit(0)
-
-
-def _yield_the_cpu() -> None:
-    """Linux keeps both settings for each thread, and new threads inherit them.
-
-    Priority alone is not enough, even SCHED_IDLE: while every core is busy, a thread that wakes
-    can wait a whole tick of 4 ms.
-    """
-    cores = sorted(os.sched_getaffinity(0))
-    try:
-        for thread in map(int, os.listdir("/proc/self/task")):  # noqa: PTH208
-            os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
-            os.sched_setaffinity(thread, cores[1:] or cores)
-    except OSError as error:
-        _log.warning("HTTP cannot lower its priority, and may delay a line: %s", error.strerror)
 
 
 def main(listener: int, orders: int, calls: int) -> None:
