@@ -18,6 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOW = ("facts_head", "install", "building", "learning", "bench", "doom", "boards", "text_head")
+SLOW += ("page", "endurance")
 
 
 def pytest_collection_modifyitems(items):

@@ -18,6 +18,7 @@ from edge_decide.access import Readers, share
 from edge_decide.errors import DataError, counted
 from edge_decide.files import reading, sync_folder
 from edge_decide.journal import Entry
+from edge_decide.request.menu import YES_NO
 
 VERSION = 1
 
@@ -106,9 +107,10 @@ def _request_of(entry: Entry) -> bytes:
     """An answer has its question written out, where the decision may have none."""
     said = [entry.request.get(name) for name in ("situation", "frames")]
     asked = entry.request.get("instructions") if entry.request.get("type") == "yesno" else None
-    offered = (
-        sorted(entry.decision.probabilities) if entry.decision else entry.request.get("options")
+    options = (
+        x if isinstance(x, str) else x.get("id", "") for x in entry.request.get("options", ())
     )
+    offered = sorted(entry.decision.probabilities if entry.decision else [*options] or YES_NO)
     return msgspec.json.encode([entry.link, said, asked, offered])
 
 

@@ -30,7 +30,8 @@ import itertools, sys
 from edge_decide.cli.main import main
 first, second, *flags = sys.argv[1:]
 print(flush=True)
-for words in itertools.cycle([["install", first], ["install", second], ["rollback"]]):
+installs = [["install", each, "--force"] for each in (first, second)]
+for words in itertools.cycle([*installs, ["rollback"]]):
     if main(["model", *words, *flags]):
         break
 """
@@ -121,7 +122,9 @@ def switches(models, folder, times):
         loads = [pool.submit(load, ask) for ask in asks]
         control = stack.enter_context(SocketClient(folder / "socket", 60))
         for number in range(times):
-            change = ["rollback"] if number % 4 == 3 else ["install", pair[number % 2].pack]
+            change = (
+                ["rollback"] if number % 4 == 3 else ["install", pair[number % 2].pack, "--force"]
+            )
             command_json("model", *change, *place, "--socket", folder / "socket")
             assert control.decide(BELT, JOBS).model == pair[number % 2].id
             assert call(http_port(process), "/health").json["model"] == pair[number % 2].id

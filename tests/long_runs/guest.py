@@ -178,7 +178,7 @@ def operate(work, models):
         guest.sh(f"runuser -u nobody -- test -w {socket_path}", succeeds=False)
         assert "socket_busy" in guest.sh("edge-decide serve", succeeds=False)
         assert "needs the facts" in guest.sh("edge-decide model install /carry/facts.zip", False)
-        guest.sh("edge-decide model install /carry/text.zip")
+        guest.sh("edge-decide model install /carry/text.zip --force")
         assert uart.hello().model == models.text.id
         guest.sh("edge-decide model rollback && systemctl reload edge-decide")
         assert uart.hello().model == models.stock.id

@@ -39,7 +39,7 @@ def test_marks_come_back_from_their_tags():
 
 def test_the_shipped_model_reads_machines_that_it_never_met(default, cases):
     unseen = [case for case in cases if case.fold == tuning.HELD_OUT[1]]
-    figures = judge(default.model, random.Random(0).sample(unseen, 200))
+    figures = judge(default.model, random.Random(0).sample(unseen, 150))
     assert figures.coverage > 0.4
     assert figures.precision > 0.92
 

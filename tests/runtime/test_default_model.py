@@ -9,10 +9,16 @@ import pytest
 
 from edge_decide.heads.reader import GRAPH
 
+pytestmark = pytest.mark.heavy
+
 JOBS = ["tension the chain", "top up the coolant", "replace the fuse", "lubricate the bearing"]
 HOME = ["turn on the fan", "open the garage", "set an alarm", "start the dishwasher"]
 VALVE = ["open the valve", "close the valve"]
-MOODS = {"type": "score", "options": ["negative", "neutral", "positive"]}
+MOODS = {
+    "type": "score",
+    "instructions": "Rate the sentiment.",
+    "options": ["negative", "neutral", "positive"],
+}
 SEVERITY = {"type": "score", "instructions": "How severe?", "options": ["low", "medium", "high"]}
 MINUTES = "The team met and went through the agenda. " * 40
 
@@ -196,7 +202,6 @@ def test_no_wrong_choice_on_the_behaviour_cases(default, name):
 
 
 @needs_cases
-@pytest.mark.heavy
 def test_requests_as_operators_write_them(default):
     tried = outcomes(default, "machine")
     assert fmean(got.best == case["right"] for case, got in tried if case["right"]) >= 0.78

@@ -12,6 +12,7 @@ from edge_decide.heads.rules.readings import readings_in
 from edge_decide.heads.rules.units import unit_named
 from support import run
 
+pytestmark = pytest.mark.heavy
 quick = settings(max_examples=150, derandomize=True, deadline=None)
 
 
@@ -62,6 +63,17 @@ def test_codes_are_no_numbers():
         ("450 g ± 3 g", [447, 453], [446, 454]),
         ("within 10% of 230 V", [207, 253], [206, 254]),
         ("inside ±50", [-50, 50], [-51]),
+        ("greater than or equal to 80", [80, 90], [79]),
+        ("equal to or less than 80", [70, 80], [81]),
+        ("code != 5", [4], [5]),
+        ("the cooler is warmer than 8", [12], [4]),
+        ("no longer above 80", [80], [90]),
+        ("not between 2 and 5", [1], [3]),
+        ("outside air between 5 and 10", [7], [11]),
+        ("between 22:00 and 06:00", ["23:00", "05:00"], ["12:00"]),
+        ("over 1 000", [1001], [500]),
+        ("below 0,500", [0.4], [2]),
+        ("above \u201320", [-19], [-21]),
     ],
 )
 def test_a_bound_has_the_right_ends(text, inside, outside):
@@ -94,6 +106,10 @@ def test_fahrenheit_is_compared_with_celsius(default, fahrenheit, limit):
         ("pump 1 at 7 bar", "Is pump 2 over 5 bar?", None),
         ("inlet 7 bar", "Is the outlet over 5 bar?", None),
         ("level was 90%, now 40%", "Is the level over 50%?", "no"),
+        ("oil is over 80 C", "Is the oil above 80 C?", None),
+        ("oil rose by 5 C", "Is the oil below 10 C?", None),
+        ("speed 1 200 rpm", "Is the speed over 1000 rpm?", None),
+        ("oil 50 C, setpoint 70 C", "Is the oil more than 5 C above or below the setpoint?", "yes"),
         ("oil 95 C", "Is the humidity over 60%?", None),
         ("three of the ten lanes are open", "Are at least five lanes open?", "no"),
         ({"load_kg": 900, "limit_t": 1}, "Is the load over the limit?", "no"),

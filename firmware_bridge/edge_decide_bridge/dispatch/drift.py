@@ -73,9 +73,8 @@ class DriftWatch:
             self._told.append(decision.choice == answer)
 
     def drift(self, manifest: Manifest, model: str) -> Drift:
-        recent, told = (
-            list(each.copy()) * (model == self._model) for each in (self._recent, self._told)
-        )
+        is_current = model == self._model
+        recent, told = [*self._recent.copy()] * is_current, [*self._told.copy()] * is_current
         moved = _moved([situation for situation, _ in recent if situation], manifest)
         strange = sum(is_strange for _, is_strange in recent) / (len(recent) or 1)
         target, right = manifest.calibration.target_precision, sum(told)

@@ -126,7 +126,7 @@ def queue(site: Site, most: int, as_json: bool) -> None:
     desk.look()
     waiting = desk.waiting()
     entries = ((item, desk.entry_at(item.places[item.shown])) for item in waiting[:most])
-    listed = [
+    listed: list[dict[str, Any]] = [
         views.entry_view(x.id, entry) | {"ids": [p.id for p in x.places]}
         for x, entry in entries
         if entry

@@ -280,7 +280,9 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
             with blaming(place):
                 question = (
                     None
-                    if source.question or not source.needs_labels
+                    if source.question
+                    or not source.needs_labels
+                    or entry.request.keys().isdisjoint(("options", "instructions"))
                     else parse_question(entry.request)
                 )
                 frames = parse_frames(entry.request.get("frames"))

@@ -35,6 +35,8 @@ class Desk:
         self._items: list[Item] = []
         self._known: dict[str, Item] = {}
         """By id: every item that has been shown, so that a late key press still finds it."""
+        self._unlabelled: dict[str, Sequence[tuple[str, Entry]]] = {}
+        """So that undoing that gives the whole item its label again."""
         self._older: Iterator[Line] = iter(())
         self.has_older = False
 
@@ -104,6 +106,8 @@ class Desk:
                 if answer is not UNSET:
                     given[label.id] = label
             self._stamp = self._stamp_now()
+            if answer is UNSET:
+                self._unlabelled[item_id] = entries
             if answer is UNSET and (item := self._known.get(item_id)):
                 self._items = [item, *(each for each in self._items if each.id != item_id)]
             return new
@@ -154,6 +158,8 @@ class Desk:
         if own := given.get(item_id):
             together = [x for x in given.values() if x.item == item_id] or [own]
             return [(label.id, label.entry) for label in together]
+        if item_id in self._unlabelled:
+            return self._unlabelled[item_id]
         item = self._known.get(item_id) or next((x for x in self._items if x.id == item_id), None)
         places = [place for place in item.places if place.id not in given] if item else []
         if entries := [(place.id, entry) for place in places if (entry := self.entry_at(place))]:

@@ -98,7 +98,10 @@ def items_of(
         place = Place(entry_id(line.text), line.path, line.start)
         new = Item([], decision.best, first - second, decision.reason, is_readings)
         if is_readings:
-            run, now = (entry.link, request.get("stream")), entry.seconds or 0.0
+            run, now = (
+                (entry.link, str([request.get("stream"), request.get("instructions")])),
+                entry.seconds or 0.0,
+            )
             facts["(options)"] = str(list(decision.probabilities))
             last = stretches.get(run)
             if not (last and _goes_on(last, new, facts, now, fields)):
@@ -122,7 +125,7 @@ def items_of(
 def ranked(items: Iterable[Item]) -> list[Item]:
     """Abstentions and close calls come first, spread over the options."""
     earlier = Counter[str]()
-    ranks = []
+    ranks: list[tuple[float, int, Item]] = []
     for item in sorted(items, key=_doubt):
         ranks.append((_doubt(item) + _CROWDING * earlier[item.best], len(ranks), item))
         earlier[item.best] += 1
@@ -149,7 +152,9 @@ def _twin_key(entry: Entry) -> int:
     """Letter case, punctuation and small talk make no other case. A number does."""
     assert entry.decision
     request = entry.request
-    words = re.findall(r"[-+]?\d[\d.]*|\w+|[?<>=]", str(request.get("situation", "")).casefold())
+    words = re.findall(
+        r"[-+]?\d[\d.]*|\w+|[?<>=≤≥≠\u2212]|!=", str(request.get("situation", "")).casefold()
+    )
     asked = [request.get(name) for name in ("frames", "instructions", "options")]
     said = [word for word in words if word not in _SMALL_TALK or words[-1] == word == "a"]
     return hash(msgspec.json.encode([said, asked, sorted(entry.decision.probabilities)]))

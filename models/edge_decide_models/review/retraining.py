@@ -18,6 +18,7 @@ from edge_decide import journal, labels
 from edge_decide.bundles import loader
 from edge_decide.bundles.manifest import Manifest
 from edge_decide.errors import DataError, RequestError, counted, quoted
+from edge_decide.inputs.schema import is_own_text
 from edge_decide.journal import Entry
 from edge_decide.labels import Label
 from edge_decide.model import Model, load_model
@@ -101,9 +102,19 @@ def retrain(
     note(f"step 3 of {STEPS}: comparing")
     before = _decisions(old, (label.entry for label in held))
     marks = _marks(old.id, before, held), _marks(trained.model, after, held)
-    changes = _changes(site, old, load_model(out), {label.id for label in standing})
+    replayed, changed, kinds, examples = _changes(
+        site, old, load_model(out), {label.id for label in standing}
+    )
     return Comparison(
-        str(out), len(standing), len(held), *marks, *changes, trained.validation.warnings
+        str(out),
+        len(standing),
+        len(held),
+        *marks,
+        replayed,
+        changed,
+        kinds,
+        examples,
+        trained.validation.warnings,
     )
 
 
@@ -136,7 +147,8 @@ def _held_out(fresh: Sequence[Label]) -> list[Label]:
 def _question_with(manifest: Manifest, standing: Iterable[Label]) -> bytes | None:
     """The trained question, with the options that labels have added."""
     menu = manifest.question
-    if not menu or (manifest.schema and manifest.schema.options):
+    fields_of_options = manifest.schema.options.items() if manifest.schema else ()
+    if not menu or not all(is_own_text(*each) for each in fields_of_options):
         return None
     added = {x.answer for x in standing if x.answer and not menu.answers_named(x.answer)}
     question = Question(menu.type, menu.instructions or None, menu.options or None)
@@ -193,7 +205,7 @@ def _changes(
     ours = ((key, x) for key, x in entries if x and site.link in (None, x.link))
     recent = list(islice(ours, _MOST_REPLAYED))[::-1]
     before, after = (
-        [d and d.choice for d in _decisions(m, (x for _, x in recent))] for m in (old, new)
+        [d.choice if d else None for d in _decisions(m, (x for _, x in recent))] for m in (old, new)
     )
     changed = [(*row, a, b) for row, a, b in zip(recent, before, after, strict=True) if a != b]
     kinds = Counter((a, b) for *_, a, b in changed)

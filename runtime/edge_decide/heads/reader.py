@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_decide import heap
+from edge_decide.cache import MIB, Cache
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.encoders.tokenizer import Tokens
 from edge_decide.encoders.wordpiece import WordPiece
@@ -110,6 +111,8 @@ class Reader:
         self._graph, self._words_file = graph, words
         self._parts: tuple[WordPiece, OnnxSession] | None = None
         self._loading = threading.Lock()
+        # Whole batches, since padding can change how a pair's sums round.
+        self._cache = Cache[tuple[tuple[str, str], ...], Numbers](MIB)
 
     def load(self) -> tuple[WordPiece, OnnxSession]:
         with self._loading:
@@ -125,12 +128,16 @@ class Reader:
 
     def read(self, pairs: Sequence[tuple[str, str]]) -> Numbers:
         """For each situation and claim, the log-probability of each `Stance`."""
+        if (known := self._cache.get(key := tuple(pairs))) is not None:
+            return known
         words, session = self.load()
         tokens = [pair_tokens(words, *pair) for pair in pairs]
         step = max(_BATCH_TOKENS // max(map(len, tokens)), 1)
         batches = (padded(tokens[at : at + step]) for at in range(0, len(tokens), step))
         logits = np.concatenate([session.run(tokens=batch) for batch in batches])
-        return log_shares(logits.astype(np.float64))
+        stances = log_shares(logits.astype(np.float64))
+        self._cache.put(key, stances, stances.nbytes)
+        return stances
 
     def tag(self, pieces: Sequence[str]) -> Numbers:
         """For each piece of a rule, the probability of each of `TAGS`."""

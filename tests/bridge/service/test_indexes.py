@@ -58,7 +58,7 @@ def test_through_installs_restarts_and_rollbacks(short_path):
         refused = command("model", "install", short_path / "b", *flags)
         assert "would not know the index of ['K0']" in refused.stderr
 
-    assert "3  K0" in command("model", "install", short_path / "b", *flags).stderr
+    assert "3  K0" in command("model", "install", short_path / "b", *flags, "--force").stderr
     assert "1  K2 (only an earlier" in command("model", "inspect", folder).stdout
     with serving(folder) as client:
         assert [index_of(client, label, 4) for label in ("K1", "K3", "K0")] == [0, 2, 3]
@@ -117,7 +117,7 @@ def test_no_damage_moves_an_index_and_a_pack_brings_its_own(short_path):
     command_json("model", "install", source, "--folder", device)
     train(source, "K1", "K3")
     train(source, "K0", "K1")
-    command_json("model", "install", source, "--folder", device)
+    command_json("model", "install", source, "--folder", device, "--force")
     (device / "manifest.json").write_text("rot")
     assert installer.last_whole(device).manifest.order == ("K1", "K2", "K3", "K0")
 

@@ -70,7 +70,7 @@ def test_install_keeps_three_earlier_models_and_leaves_other_files(models, tmp_p
     heads = [write_head(tmp_path / f"{seed}.safetensors", seed=seed) for seed in range(2)]
     ids = [models.text.id]
     for source in (models.facts.pack, models.facts.bundle, *heads, models.stock.pack):
-        ids.append(command_json("model", "install", source, "--folder", folder)["model"])
+        ids.append(command_json("model", "install", source, "--folder", folder, "--force")["model"])
     assert history(folder) == ids[:1:-1]
     for expected in ids[-2:1:-1]:
         assert command_json("model", "rollback", "--folder", folder)["model"] == expected

@@ -161,7 +161,7 @@ def test_nothing_installs_a_model_that_it_could_not_start_on(
 
 @pytest.mark.parametrize("damaged", ["head-*", "manifest.json"])
 def test_it_starts_on_the_last_whole_model_and_says_so(models, short_path, installed, damaged):
-    assert installed("install", models.facts.pack).returncode == 0  # with no service at --socket
+    assert installed("install", models.facts.pack, "--force").returncode == 0  # with no service
     [name] = [path.name for path in models.facts.bundle.glob(damaged)]
     data = bytearray((short_path / "model" / name).read_bytes())
     data[len(data) // 2] ^= 1
@@ -182,7 +182,7 @@ def test_it_starts_on_the_last_whole_model_and_says_so(models, short_path, insta
 
 
 def test_install_and_rollback_work_while_the_service_is_down(models, installed):
-    assert "No service runs" in installed("install", models.stock.pack).stdout
+    assert "No service runs" in installed("install", models.stock.pack, "--force").stdout
     assert f"rolled back to model {models.text.id}" in installed("rollback").stdout
 
 
@@ -213,10 +213,10 @@ def test_a_service_that_the_install_could_not_reach_follows_it(models, short_pat
     config = written(short_path, f'model = "model"\n{MENU}')
     with service("--config", config) as process, SocketClient(short_path / "socket") as client:
         assert "the menu 'jobs'" in installed("install", models.facts.pack).stderr
-        installed("install", models.facts.pack, socket=False)
+        installed("install", models.facts.pack, "--force", socket=False)
         await_log(process, "nothing has changed: menu_mismatch")
         assert client.decide(BELT).model == models.text.id
-        installed("install", models.stock.pack, socket=False)
+        installed("install", models.stock.pack, "--force", socket=False)
         until(lambda: client.decide(BELT, JOBS).model == models.stock.id)
         assert (client.status().switches, client.status().refused_switches) == (1, 1)
         elsewhere = models.text.bundle / "manifest.json"
@@ -238,7 +238,7 @@ def test_each_link_can_have_its_own_model_and_status_shows_them(models, short_pa
             return [client.decide(READINGS, ["stop"]).model for client in clients]
 
         assert serving() == [models.text.id, models.facts.id, models.stock.id]
-        assert installed("install", models.facts.pack).returncode == 0
+        assert installed("install", models.facts.pack, "--force").returncode == 0
         assert serving() == [models.facts.id, models.facts.id, models.stock.id]
         for client in (local, arm):
             with pytest.raises(RequestError):

@@ -72,6 +72,8 @@ def test_a_label_replaces_a_wrong_answer_that_was_told(site):
     run_json("review", "label", entry, "run", *site.flags)
     report = run_json("eval", site.journal, "--model", site.folder / "model")
     assert (report["rows"], report["accuracy"]) == (1, 1)
+    trained = run("train", site.folder / "rows.jsonl", site.journal, "--out", site.folder / "new")
+    assert "read 241 rows" in trained.stderr
 
 
 def test_a_worse_model_is_refused_unless_forced(site):

@@ -15,7 +15,7 @@ from support import run_json
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ let state = { item: null };
 let offered = [];
 let turn = Promise.resolve();
 let isBusy = false;
+let isFresh = true;
 const undoing = JSON.parse(sessionStorage.undoing ?? "[]");
 
 // One step at a time. A label typed before the next item is on screen is dropped, and never lands on it.
@@ -17,6 +18,7 @@ export const open = () => step(() => call("next"));
 export const refresh = async () => !state.item && !isBusy && step(() => call(state.has_older ? "next" : "look"));
 
 async function save(id, answer) {
+  isFresh = false;
   localStorage.by = byId("by").value;
   const next = await call("label", { id, answer, by: localStorage.by || null });
   byId("saved").textContent = answer === undefined ? "Label taken away." : `Saved: ${answer ?? "none fits"}.`;
@@ -36,8 +38,8 @@ function give(answer) {
 
 const skip = () => state.item && !isBusy && step(() => call("skip", { id: state.item.id }));
 const undo = () => step(async () => {
-  // With nothing of this tab's own to undo, as after a restart, it is the latest label.
-  const last = undoing.at(-1) ?? { id: state.latest[0]?.id };
+  // A page that has just opened, as after a restart, can undo the latest label, and no earlier one.
+  const last = undoing.at(-1) ?? { id: isFresh && state.latest[0]?.id };
   if (!last.id) return state;
   await save(last.id, last.answer);
   undoing.pop();

@@ -11,7 +11,7 @@ const button = (text, action, fields = {}, attributes = {}) =>
   el("button", { ...attributes, onclick: async () => {
     isBusy = true;
     byId("retrain").querySelectorAll("button").forEach((each) => { each.disabled = true; });
-    outcome = await call(action, fields).then(({ switched }) => switched && { ...switched, action }, (error) => ({ error }));
+    outcome = await call(action, fields).then(({ switched }) => switched && { ...switched, action }, (error) => ({ error, action }));
     isBusy = false;
     shown = "";
     await refresh();
@@ -43,7 +43,7 @@ function outcomeView() {
   const { error, model, links, action } = outcome;
   if (!error) return el("p", { class: "good", role: "status" }, `${action === "install" ? "Installed" : "Rolled back to"} model ${model}. ${links.length ? `It now serves ${links.join(", ")}.` : "No running service uses it yet."}`);
   return el("div", { class: "alarm", role: "alert" }, el("p", {}, el("b", { class: "bad" }, "Refused: "), error.message),
-    ["worse_model", "menu_mismatch"].includes(error.code) && button("Install it all the same", "install", { force: true }));
+    action === "install" && ["worse_model", "menu_mismatch"].includes(error.code) && button("Install it all the same", "install", { force: true }));
 }
 
 const name = (answer, otherwise = "abstains") => answer ?? el("i", { class: "quiet" }, otherwise);

@@ -39,6 +39,8 @@ SHAPES = {
     "yesno": (2,),
 }
 MIN_FIT = 0.8
+_MIN_FIT_OF_A_LEVEL = 0.2
+"""It is lower, since the top level stands also for what is beyond it."""
 
 _MOST_READ = 5
 _MOST_LEVELS_READ = 11
@@ -241,7 +243,7 @@ class DefaultHead:
         logits = (features * self._weights[kind]).sum(axis=1)
         fit = 1 - math.exp(log_shares(np.append(logits, 0))[-1])
         if kind == "score":  # most of the doubt is about the levels next door
-            sign: Sign | None = "poor_fit" if odds[logits.argmax()] < 0 or fit < 0.7 else None
+            sign: Sign | None = "poor_fit" if fit < _MIN_FIT_OF_A_LEVEL else None
             return Scores(logits.tolist(), sign, fit, min_confidence=0.5 + 0.5 / len(logits))
         best = logits.argmax()
         is_unfit = fit < 0.5 if is_plain[best] else fit < MIN_FIT or odds[best] < _LEAST_ODDS
@@ -263,7 +265,7 @@ class DefaultHead:
 def _is_named_alone(situation: str, menu: ReadMenu) -> NDArray[np.bool_]:
     said = {word.removesuffix("s") for word in re.findall(r"\w+", situation.lower())}
     is_named = np.array([thing in said for thing in menu.things])
-    return is_named & (is_named.sum() == 1)
+    return is_named if is_named.sum() == 1 else np.zeros(len(is_named), np.bool_)
 
 
 def _leading(place: int, count: int, lead: float) -> list[float]:

@@ -14,12 +14,15 @@ _MORE = """more|greater|higher|larger|bigger|hotter|warmer|longer|faster|quicker
 _LESS = """less|fewer|lower|smaller|colder|cooler|shorter|slower|lighter|shallower|narrower|younger
 |thinner|quieter|dimmer|darker|drier|closer|nearer|earlier|weaker|sooner|softer"""
 _MORE, _LESS = _MORE.replace("\n", ""), _LESS.replace("\n", "")
-_GAP = r"(?: [\w-]+){0,3}?"
+_GAP = rf"(?: (?!(?:{_MORE}|{_LESS})\b)[\w-]+){{0,3}}?"
 _BEFORE = {
     ">=": r">=|=>|≥|at (?:or|and) (?:above|over)|at least|min(?:imum)?(?: of)?|reach(?:e[sd]|ing)?"
-    r"|hits?|made|meets?|after|every|from|for|enough for",
+    r"|hits?|made|meets?|after|every|from|for|enough for"
+    rf"|(?:(?:{_MORE}) than|above|over) or equal to|equal to or (?:(?:{_MORE}) than|above|over)",
     "<=": r"<=|=<|≤|at (?:or|and) (?:below|under)|at most|max(?:imum)?(?: of)?|up to|down to|within"
-    r"|(?:fall|drop)(?:s|en|ped)? to",
+    r"|(?:fall|drop)(?:s|en|ped)? to"
+    rf"|(?:(?:{_LESS}) than|below|under) or equal to|equal to or (?:(?:{_LESS}) than|below|under)",
+    "!=": r"!=|<>|≠|other than",
     ">": rf">|above|over|beyond|past|pass(?:e[sd])?|exceed(?:s|ed|ing)?|in excess of|tops?|topped"
     rf"|upwards of|north of|(?:{_MORE}){_GAP} than",
     "<": rf"<|below|under(?:neath)?|beneath|short of|shy of|before|inside|(?:{_LESS}){_GAP} than",
@@ -49,9 +52,10 @@ _TO = re.compile(
 )
 _DENIAL = re.compile(
     r"(?:\bnot|\bno|\bnever|n['\u2019]t|\bcannot)"
-    r"(?: (?:be|been|go|get|yet|drop|fall|rise|run|any|between|within|in|the|range|from)\w*){0,4} $"
+    r"(?: (?:be|been|go|get|yet|drop|fall|rise|run|any|longer"
+    r"|between|within|in|the|range|from)\w*){0,4} $"
 )
-_OUTSIDE = re.compile(r"\b(?:outside|out of)\b")
+_OUTSIDE = re.compile(r"\b(?:outside|out of)(?: (?:of|the|its|range|band|spec|limits|window))* $")
 _WEAK = re.compile(r"after|every|from|for|before|made|within|inside|pass|down to|up to|min|max")
 _RELATIVE = re.compile(
     rf" (?:(?:above|below|over|under|off|from) \w|(?:{_MORE}|{_LESS}) than"
@@ -105,6 +109,8 @@ class Stated(Struct, frozen=True):
 
 
 def limit(sign: str, quantity: Quantity) -> Bound:
+    if sign == "!=":
+        return Bound(quantity.unit, quantity.value, quantity.value, is_outside=True)
     low, high = (quantity.value if way in sign or sign == "=" else None for way in "><")
     return Bound(quantity.unit, low, high, "=" in sign, "=" in sign)
 
@@ -133,7 +139,9 @@ def bounds_in(text: str) -> list[Stated]:
         is_range = bound.low is not None and bound.high is not None
         bound = structs.replace(
             bound,
-            is_outside=is_denied(before) != bool(is_range and _OUTSIDE.search(before)),
+            is_outside=bound.is_outside
+            ^ is_denied(before)
+            ^ bool(is_range and _OUTSIDE.search(before)),
             is_relative=bool(_RELATIVE.match(lower, stated.end) or _CHANGE.search(before[-60:])),
         )
         if denial := _DENIAL.search(before[-40:]):
@@ -196,7 +204,7 @@ def _range(text: str, begin: int, first: Quantity, second: Quantity) -> Stated |
     is_open = bool(to and to["open"])
     bound = Bound(unit, min(low, high), max(low, high), not over, not is_open)
     if low > high and unit and unit.dimension == "time of day":  # through midnight
-        return Stated(structs.replace(bound, is_relative=True), first.start, second.end)
+        return Stated(Bound(unit, high, low, False, False, True), first.start, second.end)
     return Stated(bound, begin + over.start() if over else first.start, second.end)
 
 

@@ -128,6 +128,8 @@ class Checker:
     def against(self, reading: Reading | None, bound: Bound, condition: str) -> Truth:
         if reading is None:
             return self._unknown(condition, "no one reading is meant")
+        if reading.is_vague:
+            return self._unknown(condition, f"{reading.text} gives no exact value")
         if (own := reading.quantity.unit) and not bound.unit:  # "over 25 C, or under 19"
             units = (each.unit for each in quantities_in(self._context) if each.unit)
             bound = structs.replace(bound, unit=next(filter(own.fits, units), None))
@@ -290,6 +292,7 @@ class Checker:
         unit = own.quantity.unit
         gap = own.quantity.value - other.quantity.in_unit(unit)
         gap *= -1 if "<" in bounds.sign_of(way, unit) else 1
+        gap = abs(gap) if re.match(r" \w+ or (?:above|below|over|under)", after) else gap
         if unit and bound.unit:
             if not unit.fits(bound.unit):
                 return self._unknown(condition, "the units differ")

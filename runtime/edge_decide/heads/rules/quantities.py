@@ -19,8 +19,9 @@ _WORD, _SCALE = "|".join([*_SPELLED, *_SCALES]), "|".join(_SCALES)
 _NUMBER = re.compile(
     rf"""(?:(?<![\w.])|(?<=\.\.))(?<![a-z]-(?=\d))(?:
         (?P<clock>[012]?\d:[0-5]\d)(?![\d:])(?:\ ?(?P<noon>[ap]m)\b)?
-      | (?P<sign>(?<![\d%°])[-\u2212+]|minus\ )?(?:
-          (?P<digits>(?:\d{{1,3}}(?:,\d{{3}}){{1,6}}(?!\d)|\d{{1,18}}|(?=\.\d))
+      | (?P<sign>(?<![\d%°])[-\u2212+]|(?<![\d%°]\ )(?<!\S)\u2013|minus\ )?(?:
+          (?P<digits>(?:[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}(?!\d)|[1-9]\d?(?:\ 000){{1,3}}(?!\d)|0,\d+
+            |\d{{1,18}}|(?=\.\d))
             (?:\.\d{{1,18}}|,\d\d?(?![\d,])|/[1-9]\d?(?![\d.]))?(?:e[-+]?\d\d?)?)(?!\d|\.\d)
           (?:(?P<scale>(?-i:k)|\ (?:{_SCALE}))\b)?
         | (?P<share>{"|".join(_SHARES)})(?:\ of)?(?P<of_one>\ an?)?\b
@@ -57,7 +58,7 @@ class Quantity(Struct, frozen=True):
 def quantities_in(text: str) -> list[Quantity]:
     found: list[Quantity] = []
     # After a unit, a dash is that of a range, as in "2 kg-5 kg".
-    for each in _each_in(re.sub(r"(\d ?[a-zA-Z]{1,4})-(?=\d)", "\\1\u2013", text)):
+    for each in _each_in(re.sub(r"(\d ?(?![eE]-)[a-zA-Z]{1,4})-(?=\d)", "\\1\u2013", text)):
         last = found[-1] if found else None
         if last and each.start < last.end:
             continue
@@ -121,7 +122,7 @@ def _each_in(text: str) -> Iterator[Quantity]:
         elif number["digits"]:
             if end == number.end() and text[end : end + 1].isalpha():  # a code, or "3rd"
                 continue
-            digits = re.sub(r",(?=\d{3})", "", number["digits"]).replace(",", ".")
+            digits = re.sub(r"(?<!^0),(?=\d{3})| ", "", number["digits"]).replace(",", ".")
             scale = _SCALES.get(
                 (number["scale"] or "").strip().lower(), 1000 if number["scale"] else 1
             )

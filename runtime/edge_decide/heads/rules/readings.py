@@ -11,7 +11,7 @@ from edge_decide.heads.rules.units import WORDS, Unit
 _CLAUSE = re.compile(
     r"[;()\n]|,(?!\d)|(?<!\d),|\.(?!\d)|(?<!\d) (?:and|but|with|while|vs|against) "
 )
-_KEYED = re.compile(r"\s*([^:=]+?) ?[:=] ?(?=\S+\s*$)")
+_KEYED = re.compile(r" ?([^:=<>!]+?) ?[:=] ?(?=\S+ ?$)")
 _STALE = re.compile(
     r"\b(?:prev(?:ious(?:ly)?)?|yesterday|earlier|ago|old|(?:up|down) from|last(?! hour)|before)\b"
 )
@@ -29,6 +29,7 @@ _FILLERS = frozenset(
     bracket tier rating status verdict score grade present actual file each
     """.split()  # noqa: SIM905
 )
+_VAGUE = re.compile(r"(?:\b(?:over|under|above|below|than|least|most|not|by|up to) |[<>≤≥]=? ?)$")
 _LONGEST_NAME = 200
 _SHORT_FOR = {"rh": "humid", "dp": "drop", "soc": "charge", "o2": "oxygen", "outdoor": "outside"}
 
@@ -43,12 +44,14 @@ class Reading(Struct, frozen=True):
     is_stale: bool
     is_reference: bool
     """It is a limit or a target, and nothing measured."""
+    is_vague: bool = False
+    """As in "over 80" or "rose by 5"."""
 
 
 def readings_in(situation: str) -> list[Reading]:
     """Facts come written out, as in "tank level pct: 47; pump: on"."""
     readings: list[Reading] = []
-    for clause in _CLAUSE.split(situation.replace("_", " ")):
+    for clause in _CLAUSE.split(re.sub(r"[^\S\n]+", " ", situation.replace("_", " "))):
         for name, quantity in _named(clause):
             before = readings[-1] if readings else None
             is_stale = bool(_STALE.search(name.lower()) or _PAST.search(name.lower()))
@@ -60,7 +63,13 @@ def readings_in(situation: str) -> list[Reading]:
                 and before.quantity.unit == quantity.unit
             ):
                 name, is_reference = before.name, before.is_reference  # as in "was 90, now 70"
-            readings.append(Reading(clause.strip(), name, quantity, is_stale, is_reference))
+            is_vague = bool(_VAGUE.search(clause[: quantity.start][-30:].lower())) and not is_stale
+            is_vague &= not (is_reference or _KEYED.match(clause))
+            # "Speed 1 200 rpm" and "pump 1 200 rpm" cannot be told apart.
+            is_vague |= bool(re.fullmatch(r".*\d \d{3}", clause[: quantity.start + 3][-5:]))
+            readings.append(
+                Reading(clause.strip(), name, quantity, is_stale, is_reference, is_vague)
+            )
     return readings
 
 
