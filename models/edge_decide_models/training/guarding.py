@@ -15,7 +15,8 @@ from edge_decide_models.parallel import on_every_core
 _MOST_READ = 400
 _USELESS = 3.0
 """In log-odds. The reader is seldom surer of a true objection."""
-_ROWS_OF_A_SMALL_LOG = 300
+_SPARED = 3
+_MANY_ROWS, _MOST_MISREAD = 300, 0.05
 _VARIED_ROWS, _VARIED_SHARE = 2000, 0.1
 
 
@@ -35,7 +36,9 @@ def fit_guard(rows: Sequence[tuple[str, Option]], seed: int) -> Tensors:
     usual = [row for row in rng.sample(rows, min(len(rows), _MOST_READ // 2)) if row not in fresh]
     read = np.array(list(on_every_core(lambda row: objections(*row), fresh + usual)))
     owners = np.array([option_hash(option) for _, option in fresh + usual])
-    floors = _floors(read, owners, len(fresh), len(rows))
+    if len(rows) > _MANY_ROWS and (read > 0).any(axis=1).mean() > _MOST_MISREAD:
+        return {}  # these are no plain orders or symptoms, and the reader misreads them
+    floors = _floors(read, owners, len(fresh))
     if not np.isfinite(floors).any():
         return {}
     limits = [
@@ -48,14 +51,13 @@ def fit_guard(rows: Sequence[tuple[str, Option]], seed: int) -> Tensors:
     }
 
 
-def _floors(read: Numbers, owners: Numbers, fresh: int, rows: int) -> Numbers:
+def _floors(read: Numbers, owners: Numbers, fresh: int) -> Numbers:
     """For each objection, what no row would have passed that stood out among its option's rows.
 
-    In a small log a few may, since one odd row must not open the door for every option.
+    A few may, since one odd row must not open the door for every option.
     """
-    spared = 3 if rows < _ROWS_OF_A_SMALL_LOG else 0
     floors = np.zeros(len(OBJECTIONS))
     for kind, odds in enumerate(read.T):
         tops = [odds[at] for at in range(fresh) if odds[at] == odds[owners == owners[at]].max()]
-        floors[kind] = max([0.0, *sorted(tops, reverse=True)[spared:]])
+        floors[kind] = max([0.0, *sorted(tops, reverse=True)[_SPARED:]])
     return np.where(floors < _USELESS, floors, np.inf)
