@@ -105,7 +105,7 @@ def large_journal(data, folder):
         for body in (">1 HELLO", "|".join([">2 MENU", *(f"fact={x}" for x in situations[0])])):
             line.write(framed(body.encode()))
             line.read_line()
-        asked = ("|".join(["DECIDE|1111", *map(str, x.values())]) for x in cycle(situations))
+        asked = ("|".join(["DECIDE|10", *map(str, x.values())]) for x in cycle(situations))
 
         def p99(seconds):
             return f"p99 {np.percentile(round_trips(line, asked, seconds), 99):.2f} ms"
