@@ -118,7 +118,8 @@ class Model:
         )
 
     def _is_objected_to(self, features: Features, menu: Menu, scores: Scores) -> bool:
-        if not (self._guard and menu.type == "choice"):
+        is_the_defaults = scores.min_confidence is not None  # and so has had its reading
+        if not self._guard or menu.type != "choice" or is_the_defaults:
             return False
         best = menu.options[scores.logits.index(max(scores.logits))]
         return self._guard.objects(features.text, best)

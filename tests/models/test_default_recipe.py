@@ -11,7 +11,7 @@ pytest.importorskip("torch")
 import torch
 
 from edge_decide.encoders.session import OnnxSession
-from edge_decide.heads.reader import READER, padded, pieces_of
+from edge_decide.heads.reader import Reader, padded, pieces_of
 from edge_decide.heads.rules.branches import spans_of
 from edge_decide_models.heads.default import network, tuning
 from edge_decide_models.heads.default.cases import read_cases
@@ -58,7 +58,7 @@ def test_tuning_learns_and_the_export_agrees(cases, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "_BATCH_TOKENS", 200)
     monkeypatch.setattr(tuning, "_PRECISION", None)
     torch.manual_seed(0)
-    net, (words, _), rng = network.Network(), READER.load(), random.Random(0)
+    net, (words, _), rng = network.Network(), Reader().load(), random.Random(0)
     net.codes.random_(256), net.spread.fill_(1), net.centre.fill_(-7.5)
     some = [case for case in cases if case.menu.type == "yesno" and case.right][:8]
     direction = cache(CachingEncoder().direction)

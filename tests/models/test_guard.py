@@ -55,5 +55,5 @@ def test_new_words_for_the_same_thing_are_answered(trained):
 
 @pytest.mark.heavy
 def test_known_words_do_not_wake_the_reader(trained, monkeypatch):
-    monkeypatch.setattr(guard, "READER", None)
+    monkeypatch.setattr(guard.Reader, "read", None)
     assert trained.decide("oil level is low").best == "refill the oil"

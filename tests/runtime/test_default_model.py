@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 
-from edge_decide.heads.reader import GRAPH
+from edge_decide.heads.reader import GRAPH, Reader
 
 pytestmark = pytest.mark.heavy
 
@@ -208,3 +208,9 @@ def test_requests_as_operators_write_them(default):
     chosen = [got.choice == case["right"] for case, got in tried if got.choice]
     assert sum(chosen) >= 0.45 * len(tried)
     assert fmean(chosen) >= 0.95
+
+
+def test_a_model_keeps_its_own_readings_and_shares_the_network():
+    first, second, pairs = Reader(), Reader(), [("the leak has stopped", "Is it leaking?")]
+    assert first.read(pairs) is first.read(pairs) is not second.read(pairs)
+    assert first.load() is second.load()

@@ -20,7 +20,7 @@ from edge_decide.request.spelling import folded
 
 _RECENT, _WINDOW = 100, 20
 _MOST_FACTS, _MOST_CHARACTERS = 256, 300
-_MARGIN = 0.25
+_MARGIN = 0.5
 """Of a trained range. A slow reading wanders that far beyond a few hours' log."""
 _MOST_STRANGE = 0.3
 _TOLD = 200

@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_decide.heads.base import Tensors
 from edge_decide.heads.guard import OBJECTIONS, objections, option_hash, word_hashes
+from edge_decide.heads.reader import Reader
 from edge_decide.request.request import Option
 from edge_decide.vectors import Numbers
 from edge_decide_models.parallel import on_every_core
@@ -34,7 +35,7 @@ def fit_guard(rows: Sequence[tuple[str, Option]], seed: int) -> Tensors:
     rng = random.Random(seed)
     fresh = rng.sample(fresh, min(len(fresh), _MOST_READ))
     usual = [row for row in rng.sample(rows, min(len(rows), _MOST_READ // 2)) if row not in fresh]
-    read = np.array(list(on_every_core(lambda row: objections(*row), fresh + usual)))
+    read = np.array(list(on_every_core(lambda row: objections(Reader(), *row), fresh + usual)))
     owners = np.array([option_hash(option) for _, option in fresh + usual])
     if len(rows) > _MANY_ROWS and (read > 0).any(axis=1).mean() > _MOST_MISREAD:
         return {}  # these are no plain orders or symptoms, and the reader misreads them

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_decide.heads.reader import READER, Stance, log_odds
+from edge_decide.heads.reader import Reader, Stance, log_odds
 from edge_decide.request.request import Option
 from edge_decide.vectors import Numbers
 
@@ -32,14 +32,15 @@ def word_hashes(text: str, option: Option) -> set[int]:
     return {zlib.crc32(word.encode(), seed) for word in words if len(words) <= MOST_WORDS}
 
 
-def objections(text: str, option: Option) -> Numbers:
+def objections(reader: Reader, text: str, option: Option) -> Numbers:
     """The log-odds of each of `OBJECTIONS`."""
-    stances = READER.read([(text, option.text)])
+    stances = reader.read([(text, option.text)])
     return np.concatenate([log_odds(stances, each) for each in OBJECTIONS])
 
 
 class Guard:
     def __init__(self, tensors: Mapping[str, NDArray[Any]]) -> None:
+        self._reader = Reader()
         self._met = frozenset(tensors["guard.met"].tolist())
         self._limits = dict(
             zip(tensors["guard.options"].tolist(), tensors["guard.limits"], strict=True)
@@ -50,4 +51,4 @@ class Guard:
         limits = self._limits.get(option_hash(option))
         if limits is None or word_hashes(text, option) <= self._met:
             return False
-        return bool((objections(text, option) > limits).any())
+        return bool((objections(self._reader, text, option) > limits).any())

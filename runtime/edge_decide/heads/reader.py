@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ _SYMBOLS = str.maketrans(
 _KNOWN_PAIR = ("the pump is not running", "Is the pump running?")
 _BATCH_TOKENS = 512
 """More at once would be no quicker, and would take more memory."""
+_OPENING = threading.Lock()
 
 
 class Stance(IntEnum):
@@ -104,27 +106,28 @@ def log_odds(stances: Numbers, stance: Stance = Stance.FOR) -> Numbers:
     return odds
 
 
+@cache
+def _open(graph: Path, words_file: Path) -> tuple[WordPiece, OnnxSession]:
+    words, session = WordPiece(words_file.read_bytes()), OnnxSession(graph)
+    known = session.run(tokens=padded([pair_tokens(words, *_KNOWN_PAIR)]))
+    if known.argmax() != Stance.AGAINST:
+        cause = "the reader fails a known answer on this CPU"
+        raise ModelError("bundle_mismatch", f"{cause}. Upgrade onnxruntime")
+    heap.release_free_memory()
+    return words, session
+
+
 class Reader:
-    """It loads at its first use, since a trained model may never need it."""
+    """Each has its own cache. The network loads at its first use, once for the whole process."""
 
     def __init__(self, graph: Path = GRAPH, words: Path = WORDS) -> None:
-        self._graph, self._words_file = graph, words
-        self._parts: tuple[WordPiece, OnnxSession] | None = None
-        self._loading = threading.Lock()
+        self._files = graph, words
         # Whole batches, since padding can change how a pair's sums round.
         self._cache = Cache[tuple[tuple[str, str], ...], Numbers](MIB)
 
     def load(self) -> tuple[WordPiece, OnnxSession]:
-        with self._loading:
-            if self._parts is None:
-                words, session = WordPiece(self._words_file.read_bytes()), OnnxSession(self._graph)
-                known = session.run(tokens=padded([pair_tokens(words, *_KNOWN_PAIR)]))
-                if known.argmax() != Stance.AGAINST:
-                    cause = "the reader fails a known answer on this CPU"
-                    raise ModelError("bundle_mismatch", f"{cause}. Upgrade onnxruntime")
-                self._parts = words, session
-                heap.release_free_memory()
-            return self._parts
+        with _OPENING:
+            return _open(*self._files)
 
     def read(self, pairs: Sequence[tuple[str, str]]) -> Numbers:
         """For each situation and claim, the log-probability of each `Stance`."""
@@ -145,7 +148,3 @@ class Reader:
         tokens, starts = rule_tokens(words, pieces)
         logits = session.run_all(tokens=padded([tokens]))[1][0, starts]
         return np.exp(log_shares(logits.astype(np.float64)))
-
-
-READER = Reader()
-"""One for all the models in a process."""

@@ -14,7 +14,7 @@ from edge_decide_bridge.monitoring.health import Health
 from operating import until
 
 PATIENT = Queueing(workers=1, max_wait_ms=600_000)
-CHOICE = SimpleNamespace(reason=None)
+CHOICE = SimpleNamespace(reason=None, model="m")
 
 
 def enter(queue, entered=None, name=None):

@@ -58,13 +58,18 @@ def _workload(
 
 
 def _with_repeats_marked(calls: Iterable[Query], model: Model) -> Iterator[Query]:
-    """Situations and options are cached apart, so a new pairing of old ones is a repeat too."""
+    """Situations and options are cached apart, so a new pairing of old ones is a repeat too.
+
+    Not so for the default model, whose reader takes them together.
+    """
     met: set[int] = set()
     for call in calls:
         request = parse_request(call.fields)
         reading = model.tokenize(request).features  # without the facts that it does not read
         situation = reading.text, tuple(reading.items), request.frames
         parts = {hash(situation), *map(hash, request.question.options or ())}
+        if not model.manifest.weights:
+            parts = {hash((situation, request.question))}
         yield replace(call, is_repeat=parts <= met)
         met |= parts
 

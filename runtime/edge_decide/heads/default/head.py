@@ -22,7 +22,7 @@ from edge_decide.encoders.tokenizer import Tokens
 from edge_decide.heads.default import likeness
 from edge_decide.heads.default.cosine import CosineHead
 from edge_decide.heads.default.likeness import Phrase, ReadSituation
-from edge_decide.heads.reader import READER, Reader, Stance, log_odds, option_claim, question_claim
+from edge_decide.heads.reader import Reader, Stance, log_odds, option_claim, question_claim
 from edge_decide.heads.rules.answer import Answer, Task, task_of, work_out
 from edge_decide.heads.rules.readings import names_in, overlap
 from edge_decide.request.menu import Menu
@@ -96,9 +96,9 @@ class ReadMenu(Struct, frozen=True):
 class DefaultHead:
     option_token_type = 0
 
-    def __init__(self, weights: Mapping[str, NDArray[Any]], reader: Reader = READER) -> None:
+    def __init__(self, weights: Mapping[str, NDArray[Any]], reader: Reader | None = None) -> None:
         self._weights: dict[str, Floats] = {n: weights[n].astype(np.float32) for n in SHAPES}
-        self._reader = reader
+        self._reader = reader or Reader()
 
     def wordings(self, menu: Menu) -> list[Wording]:
         return CosineHead().wordings(menu)

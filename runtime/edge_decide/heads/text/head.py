@@ -16,7 +16,7 @@ from edge_decide.heads.base import Head, HeadParts, Scorer, Tensors, made_up_row
 from edge_decide.heads.default import WEIGHTS
 from edge_decide.heads.default.cosine import TEMPERATURE, CosineHead
 from edge_decide.heads.default.head import DefaultHead
-from edge_decide.heads.reader import READER
+from edge_decide.heads.reader import Reader
 from edge_decide.heads.regression import BUCKETS, Regression, as_logits, phrase_buckets
 from edge_decide.heads.span_scorer import Cached, SpanHead, SpanScorer
 from edge_decide.heads.text.cascade import Cascade
@@ -195,7 +195,7 @@ def _load(parts: HeadParts) -> Scorer[Any, Any]:
     default = DefaultHead(read_tensors(WEIGHTS)) if parts.has_reader else None
     if parts.weights is None:
         if default:
-            READER.load()  # else the first request would be late
+            Reader().load()  # else the first request would be late
         return SpanScorer(default, parts) if default else SpanScorer(CosineHead(), parts)
     weights = read_tensors(parts.weights)
     scorer = SpanScorer(TextHead(weights, parts, default or CosineHead(TEMPERATURE)), parts)
