@@ -125,8 +125,15 @@ def large_journal(data, folder):
             print(f"first item after {time.monotonic() - began:.2f} s")
             print("while it ranks", p99(8))
             call("label", id=item["id"], answer=item["options"][0]["id"])
-            call("retrain")
-            print("while it retrains", p99(4), call("rollout")["is_training"])
+            times = []
+            while len(times) < 1000:
+                call("retrain")
+                while call("rollout")["is_training"]:
+                    times += round_trips(line, asked, 0.5)
+            print(
+                f"while it retrains p99 {np.percentile(times, 99):.2f} ms",
+                call("rollout")["failure"] or "",
+            )
             print(
                 next(
                     x

@@ -17,11 +17,14 @@ from edge_decide.journal import Entry, Line, entry_id
 from edge_decide.labels import Label
 from edge_decide.request.request import parse_question
 from edge_decide.request.spelling import label_spelling
+from edge_decide_models.review.coverage import by_coverage
 from edge_decide_models.review.queue import Item, Place, items_of
 from edge_decide_models.review.site import Site
 
 FIRST_LOOK, WHOLE_LOOK = 1_000_000, 64_000_000
 """In bytes of the journal, newest first. The first is ranked at once, and the rest meanwhile."""
+_LEAST_BYTES = 640
+"""What a shorter line counts as, since its item takes the same memory."""
 
 
 class Desk:
@@ -58,11 +61,11 @@ class Desk:
         def some() -> Iterator[Line]:
             nonlocal left
             while left > 0 and (line := next(lines, None)):
-                left -= len(line.text)
+                left -= max(len(line.text), _LEAST_BYTES)
                 yield line
 
         fields = manifest.schema.situation if manifest and manifest.schema else {}
-        items = items_of(some(), fields, {*self.labels()}, self.site.link)
+        items = by_coverage(items_of(some(), fields, {*self.labels()}, self.site.link))
         with self._lock:
             self._items, self._older, self.has_older = items, lines, left <= 0
 

@@ -44,6 +44,8 @@ class Item:
     """Of the best option over the next, at its most doubtful."""
     reason: str | None
     is_stretch: bool
+    line: Line | None
+    """Of an abstention on a text, whose words have a say in the order."""
     shown: int = 0
     """The place of the most doubtful entry."""
 
@@ -96,7 +98,9 @@ def items_of(
         facts = {} if "frames" in request else facts_of(entry)
         is_readings = 2 * sum(isinstance(x, float) for x in facts.values()) > len(facts)
         place = Place(entry_id(line.text), line.path, line.start)
-        new = Item([], decision.best, first - second, decision.reason, is_readings)
+        is_text = not (is_readings or "frames" in request or decision.reason in _HOPELESS)
+        kept = line if is_text and decision.reason else None
+        new = Item([], decision.best, first - second, decision.reason, is_readings, kept)
         if is_readings:
             run, now = (
                 (entry.link, str([request.get("stream"), request.get("instructions")])),

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_decide import journal
+from edge_decide.request.request import parse_request
 from reviewing import machine_at_work, review
 from support import COMMAND, run, run_json, write_lines
 
@@ -142,3 +143,18 @@ def test_the_page_answers_only_its_own_origin_with_the_token(tmp_path):
         assert status(path, Origin="http://localhost:1") == status(path, Origin="null") == 403
         assert status(path, Host="plant.example") == 403
         assert status(f"{address.path}api/label", b'{"id": 5}') == status(path, b"[") == 422
+
+
+def test_each_topic_comes_once_before_any_comes_again(tmp_path, default):
+    topics = ["the mist collector hums", "a forklift blocks the dock", "rain gets through the roof"]
+    texts = [
+        f"{topic} {when}" for topic in topics for when in ("today", "again", "at night", "now")
+    ]
+    requests = [parse_request({"situation": x, "options": ["ship", "scrap"]}) for x in texts]
+    lines = [journal.line_of("line", each, default.model.decide(each)) for each in requests]
+    journal.Segment.new(tmp_path, "decisions", 1).path.write_bytes(b"".join(lines))
+    text_of = {journal.entry_id(line.rstrip()): x for line, x in zip(lines, texts, strict=True)}
+    items = run_json("review", "queue", "--most", 99, "--journal", tmp_path)["items"]
+    order = [text_of[item["id"]] for item in items]
+    assert sorted(order) == sorted(texts)
+    assert {text[:9] for text in order[:3]} == {topic[:9] for topic in topics}
