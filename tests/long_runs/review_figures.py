@@ -66,7 +66,7 @@ def queue_order(data, folder, judged_on="test"):
     write_journal(
         folder / "journal", Decider.load(folder / "first"), [x["situation"] for x in pool]
     )
-    desk = Desk(Site(folder / "journal", folder / "first", folder / "none", None))
+    desk = Desk(Site(folder / "journal", folder / "first", folder / "none", None), print)
     desk.look()
     by_text = {row["situation"]: row for row in pool}
     entries = (desk.entry_at(item.places[item.shown]) for item in desk.waiting()[:500])

@@ -91,6 +91,10 @@ def test_examples_in_a_request_add_to_a_trained_option(trained):
     assert trained.decide(BELT, options).choice == "K1"
 
 
+def test_the_guard_has_no_say_on_a_code(trained):
+    assert trained.decide("belt keeps slipping badly").choice == "K1"
+
+
 def test_the_words_that_moved_the_answer_are_shown(folder):
     decision = run_json("decide", BELT, "--explain", "--model", folder)
     assert decision["explanation"]["influences"][0]["part"] == "belt"

@@ -103,7 +103,7 @@ def page(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     more = [f"--data={path.absolute()}" for path in data] + [f"--label={label}"] * bool(label)
     token = secrets.token_urlsafe(24)
-    with closing(Actions(site, (out or _candidate(site)).absolute(), more)) as actions:
+    with closing(Actions(site, (out or _candidate(site)).absolute(), more, shared.note)) as actions:
         print(f"open http://127.0.0.1:{listener.getsockname()[1]}/{token}/", flush=True)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a training ends with it
         settings = uvicorn.Config(
@@ -122,7 +122,7 @@ def page(
 @_at_a_site
 def queue(site: Site, most: int, as_json: bool) -> None:
     """List what to label, the most useful first."""
-    desk = Desk(site)
+    desk = Desk(site, shared.note)
     desk.look()
     waiting = desk.waiting()
     entries = ((item, desk.entry_at(item.places[item.shown])) for item in waiting[:most])
@@ -169,7 +169,7 @@ def unlabel(site: Site, **rest: Any) -> None:
 @_at_a_site
 def list_labels(site: Site, as_json: bool) -> None:
     """List the labels that stand, with who gave them and when."""
-    given = Desk(site).labels().values()
+    given = Desk(site, shared.note).labels().values()
     counts = Counter(label.item for label in given)
     listed = [views.label_view(x, counts[x.item]) for x in {x.item: x for x in given}.values()]
     if as_json:
@@ -227,7 +227,7 @@ def _label(
     may_add: bool,
     as_json: bool,
 ) -> None:
-    desk = Desk(site)
+    desk = Desk(site, shared.note)
     if item:
         desk.look()
     ids = [label.id for label in desk.label(entry, answer, by, may_add=may_add)]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,12 @@ _LISTED = 30
 
 
 class Actions:
-    def __init__(self, site: Site, candidate: Path, retraining: Sequence[str]) -> None:
+    def __init__(
+        self, site: Site, candidate: Path, retraining: Sequence[str], note: Callable[[str], None]
+    ) -> None:
         """`retraining` are more arguments for `review retrain`."""
         self._site, self._candidate, self._retraining = site, candidate, retraining
-        self._desk = Desk(site)
+        self._desk = Desk(site, note)
         self._desk.look(FIRST_LOOK)
         self._looking = threading.Thread(target=self._desk.look, daemon=True)
         if self._desk.has_older:

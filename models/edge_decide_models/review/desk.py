@@ -3,7 +3,7 @@
 import getpass
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import chain
@@ -30,8 +30,8 @@ _LEAST_BYTES = 640
 class Desk:
     """Thread-safe."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, site: Site, note: Callable[[str], None]) -> None:
+        self.site, self._note = site, note
         self._lock = threading.RLock()
         self._labels: dict[str, Label] = {}
         self._stamp: object = None
@@ -47,7 +47,7 @@ class Desk:
         """Another process may have added some."""
         with self._lock:
             if (stamp := self._stamp_now()) != self._stamp:
-                standing = labels.standing(self.site.journal, lambda _: None)
+                standing = labels.standing(self.site.journal, self._note)
                 self._labels, self._stamp = {key: x for key, (_, x) in standing.items()}, stamp
             return self._labels
 

@@ -1,6 +1,7 @@
 """Setting the guard of a head that reads text, so that it objects to nothing that the rows did."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ from edge_decide.request.request import Option
 from edge_decide.vectors import Numbers
 from edge_decide_models.parallel import on_every_core
 
+_WORD = re.compile(r"\b[^\W\d]{2,}\b")
+"""The reader makes nothing of an option that has none, such as K1."""
 _MOST_READ = 400
 _USELESS = 3.0
 """In log-odds. The reader is seldom surer of a true objection."""
@@ -23,7 +26,7 @@ _VARIED_ROWS, _VARIED_SHARE = 2000, 0.1
 
 def fit_guard(rows: Sequence[tuple[str, Option]], seed: int) -> Tensors:
     """From each text and its right option. Empty where a guard would cost more than it gives."""
-    rows = list(dict.fromkeys(rows))
+    rows = [row for row in dict.fromkeys(rows) if _WORD.search(row[1].text.replace("_", " "))]
     options = {option_hash(option): option for _, option in rows}
     words = [word_hashes(*row) for row in rows]
     own = (word_hashes(option.text, option) for option in options.values())

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from edge_decide import journal
 from edge_decide.request.request import parse_request
 from reviewing import machine_at_work, review
-from support import COMMAND, run, run_json, write_lines
+from support import COMMAND, ROOT, run, run_json, write_lines
 
 
 @pytest.fixture
@@ -62,6 +62,7 @@ def test_labels_can_be_changed_and_outlive_their_files(site, tmp_path):
     for path in tmp_path.glob("*.gz"):
         path.unlink()
     assert standing("--journal", tmp_path) == {one: "prime", two: None}
+    assert "skipped 1 label" in run("review", "labels", "--journal", tmp_path).stderr
     run_json("review", "unlabel", one, "--journal", tmp_path)
     assert standing("--journal", tmp_path) == {two: None}
 
@@ -158,3 +159,11 @@ def test_each_topic_comes_once_before_any_comes_again(tmp_path, default):
     order = [text_of[item["id"]] for item in items]
     assert sorted(order) == sorted(texts)
     assert {text[:9] for text in order[:3]} == {topic[:9] for topic in topics}
+
+
+def test_stored_labels_are_read_and_the_id_of_an_old_entry_lasts():
+    stored = ROOT / "tests/models/review/labels_version_1"
+    assert standing("--journal", stored) == {"c024ed3a1c982c": "call the fitter"}
+    old = ROOT / "tests/bridge/service/journal_version_1"
+    [item] = run_json("review", "queue", "--journal", old)["items"]
+    assert item["id"] == "c024ed3a1c982c"

@@ -28,8 +28,8 @@ GRAPH = Path(__file__).with_name("text_landmarks.onnx")
 LANDMARKS = 5000
 
 # What the top score adds to the known options' logit against a new one. Between 0.7 and 0.85 the
-# situation may as well be a near neighbour of a known option, so the default model decides.
-_TOP_SCORES, _LEADS = (0, 0.7, 0.85, 1.1), (-4, -0.4, 0, 6)
+# situation may as well be a near neighbour of a known option, so it adds little.
+_TOP_SCORES, _LEADS = (0, 0.7, 0.85, 1.1), (-4, -0.4, 1, 6)
 _LEAD_OVER_A_MISFIT = 12
 
 
@@ -162,10 +162,8 @@ class TextHead:
         default = np.array(self._default.score(situation, menu.whole).logits)
         only_new, top = self._default.score(situation, menu.only_new), float(scores.max())
         weight = default[menu.known].max() + np.interp(top, _TOP_SCORES, _LEADS)
-        if only_new.sign in (
-            "poor_fit",
-            "unreadable",
-        ):  # the known may be codes that it cannot read
+        is_misfit = only_new.sign == "poor_fit" and (only_new.fit or 0) < 0.5
+        if is_misfit or only_new.sign == "unreadable":  # the known may be codes that it cannot read
             weight = max(weight, default[menu.new].max() + _LEAD_OVER_A_MISFIT * (top - 0.5))
         as_known, as_new = np.full((2, len(default)), -np.inf)
         shares = np.array(trained.logits) / menu.temperature
