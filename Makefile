@@ -19,10 +19,10 @@ unexport PYTHONDONTWRITEBYTECODE
 test quick test-oldest: export OMP_NUM_THREADS := 1
 
 # For the long runs, which share the helpers of the tests.
-figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
+figures review-figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
 .PHONY: demo demo-review test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
-.PHONY: test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
+.PHONY: review-figures test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -84,6 +84,9 @@ $(LITE): $(VENV)/.dev
 # The accuracy figures in docs/performance.md. DATA is the folder of public data sets.
 figures: $(VENV)/.dev
 	$(BIN)/python -m long_runs.figures $(DATA) $(ONLY)
+
+review-figures: $(VENV)/.dev
+	$(BIN)/python -m long_runs.review_figures $(DATA) $(ONLY)
 
 # The long runs behind docs/performance.md. `make test` has short ones.
 faulty-line: $(VENV)/.dev
