@@ -127,7 +127,7 @@ def _measured(
             )
         described["peers"] = others.versions()
         if not (is_own or settings.workload or sweeps):
-            settings.note("training on simthinkd's bundled requests, for about a minute")
+            settings.note("training on simthinkd's bundled requests")
             trained, workload = others.doom()
             trials += [Trial(setup, workload) for setup in planner.setups_of(trained)]
 
