@@ -74,7 +74,7 @@ test-armhf: $(VENV)/.dev
 define test-with
 $(1) -m venv --clear $(2)
 $(2)/bin/pip install -q --no-compile -e . $(3) hypothesis pytest pytest-timeout pytest-xdist
-$(2)/bin/pytest $(PARALLEL) tests/runtime tests/models/test_text_head.py $(4)
+$(2)/bin/pytest $(PARALLEL) tests/runtime tests/models/heads/test_text_head.py $(4)
 endef
 
 $(LITE): $(VENV)/.dev

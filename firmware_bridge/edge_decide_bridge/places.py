@@ -3,7 +3,7 @@
 import grp
 from pathlib import Path
 
-from edge_decide import places
+from edge_decide.device import places
 
 NAME = "edge-decide"
 """Of its unit, its user and its group."""

@@ -4,7 +4,7 @@ import sys
 # In a process of its own: here, what earlier tests freed would hold the entries without growing.
 TURNOVER = """
 import os
-from edge_decide import heap
+from edge_decide.device import heap
 
 trimmer = heap.Trimmer()
 entries = [b"x" * (40_000 + size) for size in range(1000)]

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from edge_decide import heap
 from edge_decide.cli import shared
+from edge_decide.device import heap
 from edge_decide_bridge import places
 from edge_decide_bridge.cli.link_options import link_options, with_links
 from edge_decide_bridge.links.line_server import traffic_log

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from edge_decide import heap
 from edge_decide.bundles import installer, loader
 from edge_decide.bundles.bundle import (
     INSTALLED_MARK,
@@ -16,6 +15,7 @@ from edge_decide.bundles.bundle import (
     read_bundle,
     read_manifest,
 )
+from edge_decide.device import heap
 from edge_decide.encoders.base import BACKENDS
 from edge_decide.errors import EdgeDecideError, LinkError, ModelError, RequestError, quoted
 from edge_decide.model import Model

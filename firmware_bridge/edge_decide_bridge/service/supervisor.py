@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
 
-from edge_decide import heap
+from edge_decide.device import heap
 from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
 from edge_decide.request.values import checked_fields, checked_text
 from edge_decide_bridge.dispatch import journaling

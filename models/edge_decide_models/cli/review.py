@@ -19,10 +19,10 @@ from msgspec import UNSET, UnsetType
 
 from edge_decide.access import Readers
 from edge_decide.cli import shared
+from edge_decide.device.priority import yield_the_cpu
 from edge_decide.errors import LinkError, counted, printable, quoted, require
 from edge_decide.files import replacing
 from edge_decide.model import load_model
-from edge_decide.priority import yield_the_cpu
 from edge_decide_models.review import views
 from edge_decide_models.review.desk import Desk
 from edge_decide_models.review.site import Site

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edge_decide import places
 from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import INSTALLED_MODEL, MANIFEST_NAME, Bundle, read_manifest
 from edge_decide.bundles.manifest import Manifest
+from edge_decide.device import places
 from edge_decide.errors import DataError, quoted
 
 _PATIENCE_S = 5

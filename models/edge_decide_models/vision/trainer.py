@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_decide import heap
+from edge_decide.device import heap
 from edge_decide.encoders.picture import Vision
 from edge_decide.errors import DataError
 from edge_decide.heads.base import Tensors

@@ -10,7 +10,6 @@ import numpy as np
 import safetensors
 from msgspec import structs
 
-from edge_decide import heap
 from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
 from edge_decide.abstention.repeats import Repeats
@@ -18,6 +17,7 @@ from edge_decide.bundles import known_answers, packs, stock
 from edge_decide.bundles.backends import open_encoder
 from edge_decide.bundles.bundle import INSTALLED_MODEL, Bundle, read_bundle, write_bundle
 from edge_decide.bundles.manifest import Manifest
+from edge_decide.device import heap
 from edge_decide.encoders.base import BACKENDS, DEFAULT_BACKEND, FLOAT_BACKEND, GPU_BACKENDS, WIDTH
 from edge_decide.encoders.picture import PictureEncoder
 from edge_decide.encoders.spans import TextEncoder

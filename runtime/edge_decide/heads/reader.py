@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_decide import heap
 from edge_decide.cache import MIB, Cache
+from edge_decide.device import heap
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.encoders.tokenizer import Tokens
 from edge_decide.encoders.wordpiece import WordPiece

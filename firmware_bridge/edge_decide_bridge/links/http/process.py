@@ -8,8 +8,8 @@ import threading
 import time
 from multiprocessing.connection import Connection
 
-from edge_decide import heap
-from edge_decide.priority import yield_the_cpu
+from edge_decide.device import heap
+from edge_decide.device.priority import yield_the_cpu
 from edge_decide_bridge.links.http.app import Application
 from edge_decide_bridge.links.http.channel import Callers, answer_calls
 from edge_decide_bridge.links.http.replies import Brief

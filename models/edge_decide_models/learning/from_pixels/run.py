@@ -10,8 +10,8 @@ from zlib import crc32
 import msgspec
 from msgspec import structs
 
-from edge_decide import heap
 from edge_decide.bundles.bundle import Bundle
+from edge_decide.device import heap
 from edge_decide.encoders.spans import TextEncoder
 from edge_decide.errors import DataError
 from edge_decide.request.spelling import folded

@@ -14,8 +14,8 @@ import safetensors
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from edge_decide import heap
 from edge_decide.abstention.evidence import Scores
+from edge_decide.device import heap
 from edge_decide.encoders.base import WIDTH
 from edge_decide.encoders.session import OnnxSession, quantized
 from edge_decide.encoders.spans import Span, Wording, option_text
