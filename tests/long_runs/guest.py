@@ -38,7 +38,8 @@ INSTALLS = """
 import itertools
 from edge_decide.cli.main import main
 print("LOOP-UP", flush=True)
-for words in itertools.cycle(["install /carry/text.zip", "install /carry/stock.zip", "rollback"]):
+for words in itertools.cycle(["install --force /carry/text.zip", "install --force /carry/stock.zip",
+                              "rollback"]):
     assert main(["model", *words.split()]) == 0
 """
 MENU = LinkMenu(JOBS)
