@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast, get_args
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.files import reading
@@ -20,7 +20,7 @@ from edge_decide.inputs import pictures
 from edge_decide.request import jsonlines
 from edge_decide.request.decision import Decision
 from edge_decide.request.facts import nested
-from edge_decide.request.request import Option, Request
+from edge_decide.request.request import Option, Request, parse_request
 
 VERSION = 1
 LABEL_FILES = "labels-*.jsonl"
@@ -30,6 +30,7 @@ Source = Literal["rule", "operator", "model"]
 Series = Literal["answers", "decisions"]
 """They are kept apart, so that a stream of decisions cannot push the few answers out."""
 
+_Kind = TypeVar("_Kind")
 _BLOCK_BYTES = 1024 * 1024
 _SEGMENT = re.compile(r"(answers|decisions)-([0-9]{8,18})(.*)\.jsonl(\.gz)?")
 _AS_WRITTEN = re.compile(r"-[0-9a-f]{8}")
@@ -59,9 +60,32 @@ class Entry(Struct, frozen=True, omit_defaults=True):
             return datetime.fromisoformat(self.time).timestamp()
         return None
 
+    def as_asked(self) -> Request:
+        """With the time that it had then, which a model with a history reads."""
+        return structs.replace(parse_request(self.request), time=self.seconds)
 
-class _Versioned(Struct):
-    journal: int
+
+class LineFormat(Generic[_Kind]):
+    """Lines of JSON that each carry their version, under `key`."""
+
+    def __init__(self, name: str, key: str, version: int, kind: type[_Kind]) -> None:
+        self._name, self._version, self._kind = name, version, kind
+        self._versioned: Any = msgspec.defstruct(name, [("version", int)], rename={"version": key})
+
+    def decoded(self, line: bytes, place: str) -> _Kind | None:
+        """None for a line that is cut short or damaged."""
+        line = line.removeprefix(b"\xef\xbb\xbf")
+        try:
+            version = msgspec.json.decode(line, type=self._versioned).version
+            if version == self._version:
+                return msgspec.json.decode(line, type=self._kind)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return None
+        cause = f"{place} has {self._name} format {version}, and this release reads {self._version}"
+        raise DataError("bad_data", f"{cause}. Upgrade edge-decide")
+
+
+_FORMAT = LineFormat("journal", "journal", VERSION, Entry)
 
 
 class _Sourced(Struct):
@@ -90,6 +114,15 @@ def segments(folder: Path) -> list[Segment]:
         Segment(int(m[2]), cast(Series, m[1]), folder / m[0], not _AS_WRITTEN.fullmatch(m[3]))
         for m in matches
     )
+
+
+def label_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(LABEL_FILES))
+
+
+def has_files(folder: Path) -> bool:
+    """Its labels outlive the entries that they are about."""
+    return bool(segments(folder) or label_files(folder))
 
 
 def parse_source(text: object) -> Source:
@@ -145,7 +178,7 @@ def read_entries(
         with reading(file_path) as file:
             for number, line in jsonlines.numbered_lines(file.readline, LINE_BYTES):
                 place = f"{file_path}, line {number}"
-                if entry := _decoded(line, place):
+                if entry := _FORMAT.decoded(line, place):
                     has_entries = True
                     yield place, entry
                 else:
@@ -170,7 +203,7 @@ class Line(NamedTuple):
 
     @property
     def entry(self) -> Entry | None:
-        return _decoded(self.text, str(self.path))
+        return _FORMAT.decoded(self.text, str(self.path))
 
 
 def newest_first(folder: Path, series: Series) -> Iterator[Line]:
@@ -205,7 +238,7 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
     except OSError as error:
         advice = "To read the service's journal, join the group edge-decide"
         raise DataError("bad_data", f"cannot read {path}: {error.strerror}. {advice}") from None
-    if not (found or any(path.glob(LABEL_FILES))):
+    if not (found or label_files(path)):
         raise DataError(
             "bad_data",
             f"{path} is a folder with no journal in it. Name a file of rows, a folder of them, a "
@@ -222,21 +255,6 @@ def _files(path: Path, series: Sequence[Series], note: Callable[[str], None]) ->
     # A file may have grown since a gzipped copy of it was made.
     wanted = (each.path for each in found if each.series in series)
     return [path for path in wanted if path.with_suffix("") not in paths]
-
-
-def _decoded(line: bytes, place: str) -> Entry | None:
-    line = line.removeprefix(b"\xef\xbb\xbf")
-    try:
-        version = msgspec.json.decode(line, type=_Versioned).journal
-        if version == VERSION:
-            return msgspec.json.decode(line, type=Entry)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    raise DataError(
-        "bad_data",
-        f"{place} has journal format {version}, and this release reads {VERSION}. "
-        "Upgrade edge-decide",
-    )
 
 
 def fields_of(request: Request) -> dict[str, Any]:

@@ -46,14 +46,13 @@ class Label(Struct, frozen=True, omit_defaults=True):
         return structs.replace(self.entry, request=request, source="operator", answer=self.answer)
 
 
-class _Versioned(Struct):
-    labels: int
+_FORMAT = journal.LineFormat("label", "labels", VERSION, Label)
 
 
 def append(folder: Path, labels: Sequence[Label]) -> None:
     """They are on the disk when this returns."""
     data = b"".join(msgspec.json.encode(label) + b"\n" for label in labels)
-    path = max(folder.glob(journal.LABEL_FILES), default=None)
+    path = max(journal.label_files(folder), default=None)
     try:
         with (path or _new_file(folder)).open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -71,10 +70,10 @@ def append(folder: Path, labels: Sequence[Label]) -> None:
 def read_labels(folder: Path, note: Callable[[str], None]) -> Iterator[tuple[str, Label]]:
     """All that were ever given, oldest first, each with its place."""
     torn = 0
-    for path in sorted(folder.glob(journal.LABEL_FILES)):
+    for path in journal.label_files(folder):
         with reading(path) as file:
             for number, line in enumerate(file, 1):
-                if label := _decoded(line, place := f"{path}, line {number}"):
+                if label := _FORMAT.decoded(line, place := f"{path}, line {number}"):
                     yield place, label
                 else:
                     torn += not line.isspace()
@@ -124,14 +123,3 @@ def _new_file(folder: Path) -> Path:
         os.chown(path, found.st_uid, -1)
     sync_folder(folder)
     return path
-
-
-def _decoded(line: bytes, place: str) -> Label | None:
-    line = line.removeprefix(b"\xef\xbb\xbf")
-    try:
-        if (version := msgspec.json.decode(line, type=_Versioned).labels) == VERSION:
-            return msgspec.json.decode(line, type=Label)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    cause = f"{place} has label format {version}, and this release reads {VERSION}"
-    raise DataError("bad_data", f"{cause}. Upgrade edge-decide")

@@ -39,9 +39,7 @@ def check_answers(
         x.manifest.has_memory and not x.manifest.history for x in (old, new)
     ):
         return
-    if os.access(folder, os.R_OK) and not (
-        journal.segments(folder) or any(folder.glob(journal.LABEL_FILES))
-    ):
+    if os.access(folder, os.R_OK) and not journal.has_files(folder):
         return
     taught = (entry for _, entry in labels.with_labels(folder, note) if entry.source != "model")
     rows = deque((entry for entry in taught if entry.link not in other_links), _MOST_ROWS)

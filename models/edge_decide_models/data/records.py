@@ -60,7 +60,7 @@ class Source:
     def files(self) -> tuple[Path, ...]:
         """All that may be read, but for pictures."""
         within = [each.path for each in journal.segments(self.path)] if self.path.is_dir() else []
-        within += self.path.glob(journal.LABEL_FILES)
+        within += journal.label_files(self.path)
         return (self.path, *within, *filter(None, [self.question]))
 
     @property
@@ -78,8 +78,7 @@ class Source:
         path = self.path
         if (
             not (path.is_dir() and os.access(path, os.R_OK))
-            or journal.segments(path)
-            or any(path.glob(journal.LABEL_FILES))
+            or journal.has_files(path)
             or pictures.is_album(path)
         ):
             return [self]

@@ -12,7 +12,6 @@ from edge_decide import journal
 from edge_decide.errors import DataError, RequestError, counted, printable, quoted
 from edge_decide.journal import Entry
 from edge_decide.model import Model
-from edge_decide.request.request import parse_request
 from edge_decide.streams import Streams
 from edge_decide_models.data.records import Note
 from edge_decide_models.parallel import on_every_core
@@ -92,7 +91,7 @@ def _change(model: Model, streams: Streams, place: str, entry: Entry) -> Change 
     before = entry.decision.choice if entry.decision and not entry.source else entry.answer or None
     reason: str | None
     try:
-        request = structs.replace(parse_request(entry.request), time=entry.seconds)
+        request = entry.as_asked()
         if model.manifest.history and request.stream is None:  # the old model needed no name
             request = structs.replace(request, stream="")
         decision = streams.decide(model, request)

@@ -43,14 +43,12 @@ class Actions:
         self._lock = threading.Lock()
 
     def now(self) -> Document:
-        model = read_manifest(self._site.folder).id if self._site.has_model else None
-        choices = [
-            x for x in self._desk.labels().values() if x.entry.decision and x.entry.decision.choice
-        ]
+        model = self._site.model_id()
         ours = [
-            x.entry.decision.choice == x.answer
-            for x in choices
-            if x.entry.decision and model in (None, x.entry.decision.model)
+            decision.choice == label.answer
+            for label in self._desk.labels().values()
+            if (decision := label.entry.decision) and decision.choice
+            if model in (None, decision.model)
         ]
         return {
             "journal": str(self._site.journal),
@@ -116,7 +114,7 @@ class Actions:
         )
         shadowed = [*self._shadow.results] if self._shadow else []
         return {
-            "model": read_manifest(site.folder).id if site.has_model else None,
+            "model": site.model_id(),
             "can_roll_back": site.has_model and bool(installer.earlier(site.folder)),
             "labels": len(self._desk.labels()),
             "is_training": is_training,

@@ -132,10 +132,9 @@ class Desk:
         ]
 
     def _added(self) -> Iterable[str]:
-        given = (label for label in self.labels().values() if label.entry.decision)
         return {
             x.answer: None
-            for x in given
+            for x in self.labels().values()
             if x.answer and x.entry.decision and x.answer not in x.entry.decision.probabilities
         }
 
@@ -175,7 +174,4 @@ class Desk:
         raise DataError("not_held", f"{folder} has no entry {quoted(item_id)}. {advice}")
 
     def _stamp_now(self) -> object:
-        return [
-            (path, path.stat().st_size)
-            for path in sorted(self.site.journal.glob(journal.LABEL_FILES))
-        ]
+        return [(path, path.stat().st_size) for path in journal.label_files(self.site.journal)]

@@ -91,13 +91,12 @@ def items_of(
     items: list[Item] = []
     twins: dict[int, Item] = {}
     stretches: dict[tuple[str, Any], _Stretch] = {}
-    for line, entry in _open(lines, labelled, link):
+    for place, line, entry in _open(lines, labelled, link):
         assert entry.decision
         request, decision = entry.request, entry.decision
         first, second, *_ = (*heapq.nlargest(2, decision.probabilities.values()), 0, 0)
         facts = {} if "frames" in request else facts_of(entry)
         is_readings = 2 * sum(isinstance(x, float) for x in facts.values()) > len(facts)
-        place = Place(entry_id(line.text), line.path, line.start)
         is_text = not (is_readings or "frames" in request or decision.reason in _HOPELESS)
         kept = line if is_text and decision.reason else None
         new = Item([], decision.best, first - second, decision.reason, is_readings, kept)
@@ -139,17 +138,19 @@ def ranked(items: Iterable[Item]) -> list[Item]:
 def _doubt(item: Item) -> float:
     if item.reason in _HOPELESS:  # a label teaches nothing where a sensor has failed
         return 10
-    lead = min(item.lead, 0.5) if item.reason else 1 + item.lead
-    return lead / len(item.places) ** 0.25 if item.reason else lead
+    if item.reason is None:
+        return 1 + item.lead
+    return min(item.lead, 0.5) / float(len(item.places) ** 0.25)
 
 
 def _open(
     lines: Iterable[Line], labelled: Container[str], link: str | None
-) -> Iterator[tuple[Line, Entry]]:
+) -> Iterator[tuple[Place, Line, Entry]]:
     for line in lines:
-        entry = None if entry_id(line.text) in labelled else line.entry
+        place = Place(entry_id(line.text), line.path, line.start)
+        entry = None if place.id in labelled else line.entry
         if entry and entry.decision and link in (None, entry.link):
-            yield line, entry
+            yield place, line, entry
 
 
 def _twin_key(entry: Entry) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from edge_decide import journal, labels
 from edge_decide.bundles import loader
@@ -23,7 +23,7 @@ from edge_decide.journal import Entry
 from edge_decide.labels import Label
 from edge_decide.model import Model, load_model
 from edge_decide.request.decision import Decision
-from edge_decide.request.request import Question, Request, Situation, parse_request
+from edge_decide.request.request import Question, Request, Situation
 from edge_decide.streams import Streams
 from edge_decide_models import api
 from edge_decide_models.data.records import Note
@@ -176,8 +176,7 @@ def _decisions(model: Model, entries: Iterable[Entry]) -> list[Decision | None]:
     for entry in entries:
         decisions.append(None)
         with suppress(RequestError):
-            request = structs.replace(parse_request(entry.request), time=entry.seconds)
-            decisions[-1] = streams.decide(model, request)
+            decisions[-1] = streams.decide(model, entry.as_asked())
     return decisions
 
 

@@ -7,13 +7,10 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from msgspec import structs
-
 from edge_decide import journal
 from edge_decide.errors import RequestError
 from edge_decide.journal import Line
 from edge_decide.model import Model
-from edge_decide.request.request import parse_request
 from edge_decide.streams import Streams
 from edge_decide_models.review.site import Site
 from edge_decide_models.review.views import entry_view
@@ -42,8 +39,7 @@ def shadow(site: Site, model: Model) -> Iterator[dict[str, Any]]:
             if not (entry and entry.decision and site.link in (None, entry.link)):
                 continue
             with suppress(RequestError):
-                request = structs.replace(parse_request(entry.request), time=entry.seconds)
-                after = streams[entry.link].decide(model, request).choice
+                after = streams[entry.link].decide(model, entry.as_asked()).choice
             counts["seen"] += 1
             counts["differ"] += (differs := after != entry.decision.choice)
             view = entry_view(journal.entry_id(line.text), entry)

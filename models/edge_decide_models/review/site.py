@@ -62,6 +62,9 @@ class Site:
     def has_model(self) -> bool:
         return os.path.lexists(self.folder / MANIFEST_NAME)
 
+    def model_id(self) -> str | None:
+        return read_manifest(self.folder).id if self.has_model else None
+
     def manifest(self) -> Manifest | None:
         return read_manifest(self.folder).manifest if self.has_model else None
 

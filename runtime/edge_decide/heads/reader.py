@@ -107,8 +107,8 @@ def log_odds(stances: Numbers, stance: Stance = Stance.FOR) -> Numbers:
 
 
 @cache
-def _open(graph: Path, words_file: Path) -> tuple[WordPiece, OnnxSession]:
-    words, session = WordPiece(words_file.read_bytes()), OnnxSession(graph)
+def _open() -> tuple[WordPiece, OnnxSession]:
+    words, session = WordPiece(WORDS.read_bytes()), OnnxSession(GRAPH)
     known = session.run(tokens=padded([pair_tokens(words, *_KNOWN_PAIR)]))
     if known.argmax() != Stance.AGAINST:
         cause = "the reader fails a known answer on this CPU"
@@ -120,14 +120,13 @@ def _open(graph: Path, words_file: Path) -> tuple[WordPiece, OnnxSession]:
 class Reader:
     """Each has its own cache. The network loads at its first use, once for the whole process."""
 
-    def __init__(self, graph: Path = GRAPH, words: Path = WORDS) -> None:
-        self._files = graph, words
+    def __init__(self) -> None:
         # Whole batches, since padding can change how a pair's sums round.
         self._cache = Cache[tuple[tuple[str, str], ...], Numbers](MIB)
 
     def load(self) -> tuple[WordPiece, OnnxSession]:
         with _OPENING:
-            return _open(*self._files)
+            return _open()
 
     def read(self, pairs: Sequence[tuple[str, str]]) -> Numbers:
         """For each situation and claim, the log-probability of each `Stance`."""

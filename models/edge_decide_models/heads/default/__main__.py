@@ -11,7 +11,7 @@ import torch
 from edge_decide.encoders.wordpiece import WordPiece
 from edge_decide.files import sha256_of
 from edge_decide.heads.default import WEIGHTS
-from edge_decide.heads.reader import GRAPH, WORDS, Reader
+from edge_decide.heads.reader import GRAPH, WORDS
 from edge_decide.model import load_model
 from edge_decide_models.heads.default import tuning
 from edge_decide_models.heads.default.encoding import CachingEncoder
@@ -51,7 +51,7 @@ def main() -> None:
         onnx.save(exported(network), GRAPH)
         WORDS.write_bytes(tokenizer)
     if "fit" in steps:
-        weights = fit(given.cases, given.data, encoder, Reader(), _CASES_TO_FIT)
+        weights = fit(given.cases, given.data, encoder, _CASES_TO_FIT)
         # A model's id hashes this file, and so the reader too.
         weights["reader"] = np.frombuffer(bytes.fromhex(sha256_of(GRAPH)), np.uint8)
         WEIGHTS.write_bytes(safetensors.numpy.save(weights))

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from edge_decide.heads.default.head import ANCHORS, SHAPES, DefaultHead
-from edge_decide.heads.reader import Reader, Stance
+from edge_decide.heads.reader import Stance
 from edge_decide.heads.rules.readings import names_in
 from edge_decide.vectors import Floats, Numbers, unit
 from edge_decide_models.heads.default import contrasts
@@ -24,7 +24,7 @@ Group = tuple[float, list[Case]]
 """Cases, and their share of the loss however many they are."""
 
 
-def fit(written: Path, data: Path, encoder: CachingEncoder, reader: Reader, most: int) -> Weights:
+def fit(written: Path, data: Path, encoder: CachingEncoder, most: int) -> Weights:
     """`most` limits the cases in each group."""
     rng = random.Random(0)
     own = read_cases(written, rng)
@@ -50,7 +50,7 @@ def fit(written: Path, data: Path, encoder: CachingEncoder, reader: Reader, most
             with_options(case, count, rng, keep_right=False) for case in cases[::2] if case.right
         ]
 
-    read = HeadReader(DefaultHead(weights, reader), encoder)
+    read = HeadReader(DefaultHead(weights), encoder)
     ours, intents = held_out("choice", "clinc150")
     few = [with_options(case, rng.randint(2, 6), rng) for case in intents[::2]]
     groups = [

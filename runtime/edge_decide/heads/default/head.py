@@ -96,9 +96,9 @@ class ReadMenu(Struct, frozen=True):
 class DefaultHead:
     option_token_type = 0
 
-    def __init__(self, weights: Mapping[str, NDArray[Any]], reader: Reader | None = None) -> None:
+    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
         self._weights: dict[str, Floats] = {n: weights[n].astype(np.float32) for n in SHAPES}
-        self._reader = reader or Reader()
+        self._reader = Reader()
 
     def wordings(self, menu: Menu) -> list[Wording]:
         return CosineHead().wordings(menu)

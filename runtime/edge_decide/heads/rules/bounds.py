@@ -136,15 +136,14 @@ def bounds_in(text: str) -> list[Stated]:
             quantities.pop(0)
         stated = stated or _one_sided(lower, begin, first)
         bound, before = stated.bound, lower[begin : stated.start]
+        denial = _DENIAL.search(before[-40:])
         is_range = bound.low is not None and bound.high is not None
         bound = structs.replace(
             bound,
-            is_outside=bound.is_outside
-            ^ is_denied(before)
-            ^ bool(is_range and _OUTSIDE.search(before)),
+            is_outside=bound.is_outside ^ bool(denial) ^ bool(is_range and _OUTSIDE.search(before)),
             is_relative=bool(_RELATIVE.match(lower, stated.end) or _CHANGE.search(before[-60:])),
         )
-        if denial := _DENIAL.search(before[-40:]):
+        if denial:
             stated = structs.replace(stated, start=stated.start - len(denial[0]))
         joined = (
             found
