@@ -58,9 +58,7 @@ def _picture(label, rng):
 MACHINES = {
     "text": Machine([*PHRASES], _text, 20),
     "readings": Machine(["run", "cool", "prime"], _readings, 120),
-    "pictures": Machine(
-        ["red", "green", "blue"], _picture, 24, ("--picture-size", "32x32", "--epochs", 6)
-    ),
+    "pictures": Machine(["red", "green", "blue"], _picture, 24, ("--picture-size", "64x64")),
 }
 
 

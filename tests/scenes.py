@@ -4,7 +4,7 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from edge_decide_models.learning import Step
 
@@ -37,6 +37,41 @@ def part(lies, rng, size=(64, 48), colour=None):
     (top, left), (bottom, right) = (((middle + side * reach) * (height, width)) for side in (-1, 1))
     pixels[int(top) : int(bottom), int(left) : int(right)] = colour or rng.integers(140, 256, 3)
     return pixels
+
+
+def colour_blocks(rng):
+    side = int(rng.choice([2, 3, 4, 6, 8, 12]))
+    blocks = rng.integers(256, size=(side, side, 3), dtype=np.uint8)
+    return blocks.repeat(96 // side, axis=0).repeat(96 // side, axis=1)
+
+
+SCREWS = [(x, y) for x in (90, 160, 230) for y in (70, 170)]
+
+
+def plate(rng, scratch=None, without=None):
+    """With six screws, in changing light and place. It may have a `scratch` at a spot."""
+    image = Image.new("RGB", (320, 240), (50, 55, 60))
+    draw = ImageDraw.Draw(image)
+    draw.rounded_rectangle((70, 50, 250, 190), 8, (165, 168, 172))
+    for x, y in set(SCREWS) - {without}:
+        draw.ellipse((x - 7, y - 7, x + 7, y + 7), (70, 65, 50))
+    if scratch:
+        reach = 15 * np.exp(1j * rng.uniform(0, np.pi))
+        ends = [(x.real, x.imag) for x in (complex(*scratch) + reach, complex(*scratch) - reach)]
+        draw.line(ends, (100, 100, 104), 2)
+    shift = tuple(rng.uniform(-12, 12, 2))
+    image = image.rotate(rng.uniform(-3, 3), 2, translate=shift, fillcolor=(50, 55, 60))
+    light = rng.uniform(0.75, 1.2) * (1 + rng.uniform(-0.1, 0.1) * np.linspace(-1, 1, 320))
+    return (image * light[:, None] + rng.normal(0, 3, (240, 320, 3))).clip(0, 255).astype(np.uint8)
+
+
+def album(folder, pictures):
+    """`pictures` has a list for each label."""
+    for label, own in pictures.items():
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        for number, pixels in enumerate(own):
+            (folder / label / f"{number}.jpg").write_bytes(saved(pixels, "JPEG", quality=90))
+    return folder
 
 
 class Catcher:

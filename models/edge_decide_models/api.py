@@ -16,9 +16,10 @@ from edge_decide.bundles.manifest import Recipe
 from edge_decide.encoders.base import BACKENDS
 from edge_decide.encoders.picture import Side
 from edge_decide.errors import DataError, counted, quoted, require, suggestion
-from edge_decide.heads import HEADS, head_named
+from edge_decide.heads import head_named
 from edge_decide.heads.normal.head import NORMAL
 from edge_decide.inputs.history import LONGEST
+from edge_decide.inputs.pictures import WHOLE_PICTURE, Region
 from edge_decide.inputs.schema import keyed
 from edge_decide.labels import read_labels
 from edge_decide.model import Model, load_model
@@ -26,11 +27,11 @@ from edge_decide.request.spelling import folded
 from edge_decide_models.data.columns import ColumnChoices, covers
 from edge_decide_models.data.log import BLANK, Log
 from edge_decide_models.data.model_rows import check_readable, log_for
-from edge_decide_models.data.pictures import USUAL_SIZE
+from edge_decide_models.data.pictures import SIZE_FROM_SCRATCH, USUAL_SIZE
 from edge_decide_models.data.reading import drop_refused, read_log
 from edge_decide_models.data.records import Note, Source
 from edge_decide_models.data.rows import Row
-from edge_decide_models.data.survey import survey, table_of, without_encoder
+from edge_decide_models.data.survey import Survey, survey, table_of, without_encoder
 from edge_decide_models.evaluation import metrics
 from edge_decide_models.evaluation.metrics import Report
 from edge_decide_models.heads import trainer_for
@@ -89,9 +90,18 @@ class _Training(_Reading, frozen=True):
     base: str | None = None
     as_name: str | tuple[str, ...] | None = None
     as_quantity: str | tuple[str, ...] | None = None
-    picture_size: tuple[Side, Side] = USUAL_SIZE
+    picture_size: tuple[Side, Side] | None = None
+    region: Region | None = None
+    backbone: Literal["small", "large"] | None = None
     seed: int = 0
     epochs: Annotated[int, Meta(ge=1)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        left, top, right, bottom = self.region or WHOLE_PICTURE
+        if not (0 <= left <= right - 1 <= 99 and 0 <= top <= bottom - 1 <= 99):
+            advice = "Give its left, top, right and bottom in percent, as in 25,10,75,90"
+            raise ValueError(f"the region is not within the picture. {advice}")
 
 
 class _Evaluation(_Reading, frozen=True):
@@ -109,32 +119,21 @@ def train(data: Data, out: _Path, *, note: Note | None = None, **options: Any) -
     gets each line that the command prints as it works.
     """
     given, note = _checked(options, _Training), note or _silent
-    head = given.head or (
-        next(n for n in HEADS if not head_named(n).needs_labels) if given.normal else None
-    )
+    head = given.head
     if head is not None:
         trainer_for(head)
-    needs_labels = head is None or head_named(head).needs_labels
+    needs_labels = head_named(head).needs_labels if head else not given.normal
     if given.normal and needs_labels:
         raise DataError("bad_data", f"a {head} head needs labels. Leave out --head or --normal")
     check_destination(Path(out))
-    sources = given.sources(data, picture_size=given.picture_size, needs_labels=needs_labels)
-    choices = given.choices(given.as_name, given.as_quantity)
-    history = given.history if given.history != 1 else None
-
-    def is_burst(key: str) -> bool:
-        return choices.wants(key) and not covers(choices.quantities | choices.names, key)
-
-    log = read_log(
-        sources, note, wanted=choices.wants, is_burst=is_burst, keeps_blank=bool(history)
-    )
-    untrained = cache(lambda: Model(loader.load(untrained_on(given.base, given.backend))))
-    drop_refused(log, lambda row: _check_readable(untrained, row), note)
-    if not needs_labels:
-        log.drop(np.flatnonzero(log.labels != NORMAL), "a label other than normal", note)
-    labels = f" with {counted(len({*log.labels.tolist()} - {None, BLANK}), 'label')}"
-    note(f"read {counted(len(log), 'row')}{labels * needs_labels}")
-    found = survey(log, head, choices, note)
+    how = {"region": given.region, "needs_labels": needs_labels}
+    sources = given.sources(data, picture_size=given.picture_size or USUAL_SIZE, **how)
+    found = _surveyed(sources, given, note)
+    if found.log.has_pictures and not (found.abilities.has_backbone or given.picture_size):
+        sources = given.sources(data, picture_size=SIZE_FROM_SCRATCH, **how)
+        found = _surveyed(sources, given, _silent)
+    _check_picture_options(given, found)
+    log = found.log
     found = without_encoder(found) if given.no_encoder else found
     if found.schema:
         note(f"columns:\n{table_of(found.readings)}")
@@ -145,16 +144,44 @@ def train(data: Data, out: _Path, *, note: Note | None = None, **options: Any) -
         for file in run.files
     ]
     files += [row.picture_file for row in log.rows if row.picture_file] if log.has_pictures else []
-    how = (
+    settings = Settings(
+        given.target_precision,
         given.seed % 2**63,
         given.epochs,
-        history,
+        given.history if given.history != 1 else None,
         given.base,
         given.backend,
         tuple(dict.fromkeys(files)),
+        _recipe(given, sources, log),
+        given.backbone or Settings.backbone,
+        given.region,
     )
-    recipe = _recipe(given, sources, found.log)
-    return train_on(found, Path(out), Settings(given.target_precision, *how, recipe), note)
+    return train_on(found, Path(out), settings, note)
+
+
+def _surveyed(sources: Sequence[Source], given: _Training, note: Note) -> Survey:
+    choices, needs_labels = given.choices(given.as_name, given.as_quantity), sources[0].needs_labels
+
+    def is_burst(key: str) -> bool:
+        return choices.wants(key) and not covers(choices.quantities | choices.names, key)
+
+    keeps_blank = (given.history or 1) > 1
+    log = read_log(sources, note, wanted=choices.wants, is_burst=is_burst, keeps_blank=keeps_blank)
+    untrained = cache(lambda: Model(loader.load(untrained_on(given.base, given.backend))))
+    drop_refused(log, lambda row: _check_readable(untrained, row), note)
+    if not needs_labels:
+        log.drop(np.flatnonzero(log.labels != NORMAL), "a label other than normal", note)
+    labels = f" with {counted(len({*log.labels.tolist()} - {None, BLANK}), 'label')}"
+    note(f"read {counted(len(log), 'row')}{labels * needs_labels}")
+    return survey(log, given.head, choices, note, needs_labels=needs_labels)
+
+
+def _check_picture_options(given: _Training, found: Survey) -> None:
+    if given.region and not found.log.has_pictures:
+        raise DataError("bad_setting", "these rows have no pictures. Leave --region out")
+    if given.backbone and not found.abilities.has_backbone:
+        cause = f"these rows take a {found.head} head, which has no backbone"
+        raise DataError("bad_setting", f"{cause}. Leave --backbone out")
 
 
 def evaluate(
@@ -237,7 +264,9 @@ def _normal_ranges(log: Log) -> dict[str, tuple[float, float]]:
 def _check_readable(untrained: Callable[[], Model], row: Row) -> None:
     """Readings alone need no encoder, so none is loaded for them."""
     facts = row.situation.facts
-    has_long_text = not facts or any(isinstance(f.value, str) and len(f.value) > 200 for f in facts)
+    has_long_text = not (facts or row.situation.is_empty) or any(
+        isinstance(f.value, str) and len(f.value) > 200 for f in facts
+    )
     if (
         has_long_text
         or len(row.menu.options) > 256

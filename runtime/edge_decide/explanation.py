@@ -1,12 +1,17 @@
 """Which facts or words moved an answer: what becomes of it when each in turn is left out."""
 
+import io
 import math
 from collections.abc import Iterator
 
+import numpy as np
 from msgspec import structs
 
 from edge_decide.abstention.evidence import Evidence
+from edge_decide.encoders.picture import Vision
 from edge_decide.errors import RequestError
+from edge_decide.inputs import pictures
+from edge_decide.inputs.pictures import WHOLE_PICTURE
 from edge_decide.model import Model
 from edge_decide.request.decision import Decision, Explanation, Influence
 from edge_decide.request.facts import Fact
@@ -16,6 +21,9 @@ from edge_decide.streams import Streams
 
 _MOST_PARTS = 48
 """Each part costs a decision, so a long text or table is taken in groups."""
+_DRAWN_SIDE = 800
+_TINTS = (0.8, 1, 3), (0, 90, 160)
+"""From a cell's distance to how opaque its red is."""
 
 
 def explained(model: Model, streams: Streams, request: Request) -> Decision:
@@ -26,6 +34,9 @@ def explained(model: Model, streams: Streams, request: Request) -> Decision:
     evidence = model.evidence(request, state)
     if steps := evidence.scores.comparisons:
         return structs.replace(decision, explanation=Explanation(False, (), steps))
+    if (cells := evidence.scores.map) is not None:
+        lines = tuple(map(tuple, cells.astype(float).round(2).tolist()))
+        return structs.replace(decision, explanation=Explanation(False, (), map=lines))
     whole = _log_odds(model, evidence, decision.best)
     influences = []
     for part, rest in _variants(request):
@@ -38,6 +49,23 @@ def explained(model: Model, streams: Streams, request: Request) -> Decision:
     influences.sort(key=lambda influence: -influence.effect)
     explanation = Explanation(evidence.precedent is not None, tuple(influences))
     return structs.replace(decision, explanation=explanation)
+
+
+def drawn_over(frame: Frame, explanation: Explanation, vision: Vision) -> bytes:
+    """The picture as a PNG file, with its map over it in red."""
+    from PIL import Image
+
+    picture = pictures.upright(frame, _DRAWN_SIDE)
+    left, top, right, bottom = map(
+        round, pictures.box_of(vision.region or WHOLE_PICTURE, picture.size)
+    )
+    strength = np.interp(np.array(explanation.map), *_TINTS).astype(np.uint8)
+    size = max(right - left, 1), max(bottom - top, 1)
+    picture.paste(
+        "red", (left, top), Image.fromarray(strength).resize(size, Image.Resampling.BILINEAR)
+    )
+    picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
 
 
 def _log_odds(model: Model, evidence: Evidence, answer: str) -> float:

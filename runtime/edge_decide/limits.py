@@ -15,6 +15,8 @@ MENU_TOKENS = 256 * 1024
 # The `facts` head relates every option to every other and to every fact.
 FACTS_HEAD_OPTIONS = 256
 FACTS_HEAD_FACTS = 1024
+QUESTION_TOKENS = 1024
+"""For a vision-language model: of the situation, the question and the options, in all wordings."""
 FRAMES = 16
 FRAME_BYTES = 16 * 1024 * 1024
 """Of a file. In JSON, REQUEST_BYTES comes first."""

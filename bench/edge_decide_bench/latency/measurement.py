@@ -180,7 +180,7 @@ class _Entrants:
             others[BARE] = self._bare(
                 stock_file, paths[stock.TOKENIZER], manifest.limits, setup.threads
             )
-        if manifest.vision and method.link == "process":
+        if manifest.vision and manifest.encoders and method.link == "process":
             default = replace(setup, bundle=stock.untrained_beside(setup.bundle))
             others[SENTENCE] = in_process.fresh_sentence(default.start())
         if method.baseline:

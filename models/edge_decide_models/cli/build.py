@@ -8,13 +8,19 @@ from typing import Any
 import click
 
 from edge_decide.bundles import loader, stock
-from edge_decide.bundles.bundle import MANIFEST_NAME, Bundle, check_destination, read_manifest
+from edge_decide.bundles.bundle import (
+    MANIFEST_NAME,
+    Bundle,
+    check_destination,
+    read_manifest,
+    write_bundle,
+)
 from edge_decide.cli import shared
-from edge_decide.encoders.base import BACKENDS, DEFAULT_BACKEND
+from edge_decide.encoders.base import BACKENDS, CUDA_BACKEND, DEFAULT_BACKEND
 from edge_decide.encoders.tokenizer import open_tokenizer
 from edge_decide.encoders.wordpiece import WordPiece
 from edge_decide.errors import ModelError, printable, require
-from edge_decide_models.encoders.published import Published, read_published
+from edge_decide_models.encoders.published import Published, is_vision_language, read_published
 
 
 @click.command()
@@ -43,7 +49,7 @@ from edge_decide_models.encoders.published import Published, read_published
 def build(
     base: str | None, backends: Sequence[str], out: Path | None, as_json: bool, **given: Any
 ) -> None:
-    """Make an encoder's files from its published weights."""
+    """Make an encoder's files, or a vision-language model, from published weights."""
     named = shared.named_once(**given)
     if out is None:
         _check_for_cache(base, backends, named)
@@ -53,6 +59,9 @@ def build(
         require(package, "build", "building an encoder")
     from edge_decide_models.encoders import builder
 
+    if out and base and is_vision_language(base):
+        _build_vision_language(base, backends, named, out, as_json=as_json)
+        return
     if out is None:
         model = stock.built_bundle()
     else:
@@ -65,6 +74,29 @@ def build(
         bundle, likeness = builder.build(published, model, backends, Path(scratch))
         loader.export(bundle, folder)
     _report(read_manifest(folder), likeness, folder, as_json=as_json)
+
+
+def _build_vision_language(
+    base: str, backends: Sequence[str], named: str | None, out: Path, *, as_json: bool
+) -> None:
+    from edge_decide_models.backbones import vlm
+
+    if named is not None or len(backends) > 1:
+        raise click.UsageError("a vision-language model takes one --backend, and no other model")
+    _check_nothing_is_lost(out, None)
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = vlm.build(base, [*backends, DEFAULT_BACKEND][0], Path(scratch))
+        # One for a GPU cannot give its known answers on the PC that builds it.
+        (write_bundle if CUDA_BACKEND in backends else loader.export)(bundle, out)
+    vision = bundle.manifest.vision
+    assert vision
+    if as_json:
+        shared.print_json({"model": bundle.id, "base": vision.backbone, "bundle": str(out)})
+        return
+    print(f"wrote model {bundle.id} on {printable(str(vision.backbone))} to {out}")
+    print("A device that runs it needs the vision and tokenizers extras")
+    if vision.backbone != vlm.CALIBRATED:
+        print("It is not calibrated, so it abstains unless a request gives its own min_confidence")
 
 
 def _report(bundle: Bundle, likeness: dict[str, float], folder: Path, *, as_json: bool) -> None:
@@ -113,7 +145,8 @@ def _check_for_cache(base: str | None, backends: Sequence[str], named: str | Non
 
 def _check_nothing_is_lost(folder: Path, model: Bundle | None) -> None:
     there = read_manifest(folder) if (folder / MANIFEST_NAME).exists() else None
-    if there and there.manifest.weights and not (model and model.id == there.id):
+    is_built = there and there.manifest.vision and there.manifest.vision.language
+    if there and there.manifest.weights and not (is_built or (model and model.id == there.id)):
         raise ModelError(
             "cannot_write",
             f"{folder} holds the trained model {there.id}, which this would replace. To give it "

@@ -1,5 +1,6 @@
 """`edge-decide train`"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from edge_decide.cli import shared
 from edge_decide.encoders.picture import CELL, LONGEST_SIDE
 from edge_decide.inputs.pictures import Size
 from edge_decide_models import api
+from edge_decide_models.backbones.stock import BACKBONES
 from edge_decide_models.cli.data_options import base_options, data_options
-from edge_decide_models.data.pictures import USUAL_SIZE
 from edge_decide_models.evaluation.report import in_words
 from edge_decide_models.heads import TRAINERS
 from edge_decide_models.training.job import Settings
@@ -23,6 +24,13 @@ def _size(text: str) -> Size:
         rule = f"multiples of {CELL} up to {LONGEST_SIDE}, as in 256x192"
         raise click.BadParameter(f"{text!r} is not a width and a height in {rule}")
     return sides[0], sides[1]
+
+
+def _region(text: str) -> tuple[float, ...]:
+    with suppress(ValueError):
+        if len(edges := tuple(float(each.rstrip("% ")) for each in text.split(","))) == 4:
+            return edges
+    raise click.BadParameter(f"{text!r} is not four numbers in percent, as in 25,10,75,90")
 
 
 @click.command()
@@ -48,10 +56,17 @@ def _size(text: str) -> Size:
 @click.option(
     "--picture-size",
     type=_size,
-    default="{}x{}".format(*USUAL_SIZE),
-    show_default=True,
     metavar="WxH",
-    help="At which pictures are read. Larger sees more, and is slower.",
+    help="At which pictures are read. Larger sees more, and is slower. By default, 224x224.",
+)
+@click.option(
+    "--region",
+    type=_region,
+    metavar="L,T,R,B",
+    help="Read only this part of each picture: its left, top, right and bottom, in percent.",
+)
+@click.option(
+    "--backbone", type=click.Choice(list(BACKBONES)), help="For photos. By default, small."
 )
 @click.option("--seed", type=int, default=0, show_default=True)
 @shared.count_option(

@@ -33,6 +33,7 @@ def log_for(model: Model, sources: Sequence[Source], choices: ColumnChoices, not
         replace(
             source,
             picture_size=vision.size if vision and source.picture_size else source.picture_size,
+            region=(vision.region or None) if vision else None,
             needs_labels=manifest.abilities.needs_labels,
         )
         for source in sources

@@ -15,7 +15,6 @@ from edge_decide.request.facts import parse_facts
 from edge_decide.request.menu import Menu, complete
 from edge_decide.request.request import Option, Question, parse_question, parse_situation
 from edge_decide.request.spelling import label_spelling
-from edge_decide_models.data import pictures
 from edge_decide_models.data.columns import column_of
 from edge_decide_models.data.files.table import Table
 from edge_decide_models.data.log import BLANK, Log, Rows
@@ -102,7 +101,7 @@ def _about(path: Path, note: Note, remark: str) -> None:
 
 def _check_flags(runs: Sequence[Source]) -> None:
     first, has_journal = runs[0], any(run.is_journal for run in runs)
-    if (first.label or first.link) and all(pictures.is_album(run.path) for run in runs):
+    if (first.label or first.link) and all(run.is_album for run in runs):
         cause = f"in {first.path}, each folder's name is a label"
         raise DataError("bad_data", f"{cause}. Leave --label and --link out")
     if first.label and all(run.is_journal for run in runs):
@@ -131,7 +130,10 @@ class _Answers:
             self.shared = NORMAL_OR_NOT
             if labels and _ALL_IS_WELL.isdisjoint(map(label_spelling, labels)) and not trained:
                 cause = f"none of the labels {quoted(list(labels))} says normal"
-                raise DataError("bad_data", f"{cause}. Leave --label out, and --ignore that column")
+                advice = "Leave --label out, and --ignore that column"
+                if source.is_album:
+                    advice = "Name the folders of good parts themselves"
+                raise DataError("bad_data", f"{cause}. {advice}")
         elif source.question:
             with blaming(source.question):
                 self.shared = complete(read_question(source.question), trained)

@@ -17,9 +17,9 @@ from tqdm import tqdm
 from edge_decide import journal, labels, limits
 from edge_decide.errors import DataError, RequestError, counted, quoted, suggestion
 from edge_decide.files import reading
-from edge_decide.inputs.pictures import Size, as_base64
+from edge_decide.inputs.pictures import Region, Size, as_base64
 from edge_decide.request import jsonlines
-from edge_decide.request.frames import Frame, parse_frames
+from edge_decide.request.frames import NO_PICTURE, Frame, parse_frames
 from edge_decide.request.request import QUESTION_FIELDS, Question, parse_question
 from edge_decide.request.spelling import folded
 from edge_decide.request.values import checked_fields, parse_label, wrong_type
@@ -50,11 +50,16 @@ class Source:
     """In a journal, the only one to read."""
     picture_size: Size | None = pictures.USUAL_SIZE
     """None keeps each picture as it is."""
+    region: Region | None = None
     needs_labels: bool = True
 
     @property
+    def is_album(self) -> bool:
+        return pictures.is_album(self.path, needs_labels=self.needs_labels)
+
+    @property
     def is_journal(self) -> bool:
-        return journal.is_journal(self.path) and not pictures.is_album(self.path)
+        return journal.is_journal(self.path) and not self.is_album
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -79,7 +84,7 @@ class Source:
         if (
             not (path.is_dir() and os.access(path, os.R_OK))
             or journal.has_files(path)
-            or pictures.is_album(path)
+            or self.is_album
         ):
             return [self]
         within = sorted(each for each in path.iterdir() if each.name[0] not in ".~")
@@ -156,11 +161,12 @@ def read_records(source: Source, wanted: Wanted, seen: Wanted, note: Note) -> li
 
 
 def _with_picture(record: Record, key: str, source: Source) -> Record:
-    situation, named = record.situation, record.columns.get(key) if record.label != "" else None
+    is_used = record.label != "" or not source.needs_labels
+    situation, named = record.situation, record.columns.get(key) if is_used else None
     if situation is record.columns:
         situation = {name: value for name, value in record.columns.items() if name != key}
     try:
-        frames = pictures.frames_of(named, source.path.parent, source.picture_size)
+        frames = pictures.frames_of(named, source.path.parent, source.picture_size, source.region)
     except RequestError as error:
         otherwise = f", or train with --ignore {quoted(key)}" * (error.code == "no_picture")
         raise DataError(error.code, f"{record.place}: {error}{otherwise}") from None
@@ -169,8 +175,8 @@ def _with_picture(record: Record, key: str, source: Source) -> Record:
 
 
 def _records(source: Source, note: Note) -> Iterator[Record]:
-    if pictures.is_album(source.path):
-        for path, name in pictures.in_album(source.path, note):
+    if source.is_album:
+        for path, name in pictures.in_album(source.path, note, needs_labels=source.needs_labels):
             extras = {"frames": str(path.absolute())}
             yield Record(str(path), None, None if name.lower() == "null" else name, None, extras)
         return
@@ -262,7 +268,7 @@ def read_question(path: Path) -> Question:
 
 def _journal_records(source: Source, note: Note) -> Iterator[Record]:
     """A model must not learn from its own output, so only a rule's or an operator's answers."""
-    sources, links, earlier = Counter[str](), set(), 0
+    sources, links, earlier, blind = Counter[str](), set(), 0, 0
     read = labels.with_labels if source.needs_labels else journal.read_entries
     for place, entry in read(source.path, note):
         links.add(entry.link)
@@ -285,6 +291,9 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
                     else parse_question(entry.request)
                 )
                 frames = parse_frames(entry.request.get("frames"))
+            if NO_PICTURE in frames:
+                blind += 1
+                continue
             earlier += len(frames) > 1
             latest = {"frames": list(map(as_base64, frames[-1:]))}
             record = Record(
@@ -294,6 +303,8 @@ def _journal_records(source: Source, note: Note) -> Iterator[Record]:
             yield replace(
                 record, time=entry.seconds, stream=f"{entry.link} {entry.request.get('stream')}"
             )
+    if blind:
+        note(f"skipped {counted(blind, 'request')} for which the camera had no picture")
     if earlier:
         note(f"read only the last frame of {counted(earlier, 'answer')} with several")
     if own := sources["model"]:

@@ -15,8 +15,8 @@ from edge_decide_models.data.survey import Survey
 
 _FOLDS = 5
 _SMALL_SET = 2500
-_FOR_PICTURES = (3, 600)
-"""In place of those two, since each fit takes far longer."""
+_FROM_SCRATCH = (3, 600)
+"""In place of those two, for a reader of pictures, whose fits take far longer."""
 _MOST_HELD = 5000
 
 
@@ -64,8 +64,10 @@ def split(survey: Survey, situations: Sequence[int], seed: int) -> Split:
         taken[strata[at]] += 1
     order.sort(key=places.__getitem__)
 
-    folds, small_set = _FOR_PICTURES if survey.log.has_pictures else (_FOLDS, _SMALL_SET)
-    if len(groups) <= small_set:
+    has_backbone = survey.abilities.has_backbone
+    is_slow = survey.log.has_pictures and not has_backbone
+    folds, small_set = _FROM_SCRATCH if is_slow else (_FOLDS, _SMALL_SET)
+    if has_backbone or len(groups) <= small_set:
         parts = np.array_split(order, min(folds, len(groups)))
         kind = (
             "runs of neighbours"

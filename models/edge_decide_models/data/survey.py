@@ -100,8 +100,12 @@ def put_in_order(log: Log, reasons: Mapping[str, str]) -> Clock | None:
     return clock
 
 
-def survey(log: Log, head: str | None, choices: ColumnChoices, note: Note) -> Survey:
+def survey(
+    log: Log, head: str | None, choices: ColumnChoices, note: Note, *, needs_labels: bool = True
+) -> Survey:
     reasons = bookkeeping.left_out(log, choices)
+    if log.has_pictures and not needs_labels:
+        reasons = dict.fromkeys(log.columns, "with --normal, the picture alone decides") | reasons
     clock = put_in_order(log, reasons)
     _drop_failures(log, reasons, choices, note)
     used = {key: each for key, each in log.columns.items() if key not in reasons and len(each)}
@@ -111,7 +115,8 @@ def survey(log: Log, head: str | None, choices: ColumnChoices, note: Note) -> Su
         len({menu.instructions for menu in log.menus if menu.options}) > 1,
     )
     check_overruled(choices, lifted)
-    head = head or _best_head(log, used, lifted)
+    head_given = head is not None
+    head = head or _best_head(log, used, lifted, needs_labels)
     abilities, schema = head_named(head), lifted
     _check_suits(head, log, lifted)
     if not abilities.reads_facts:
@@ -123,11 +128,9 @@ def survey(log: Log, head: str | None, choices: ColumnChoices, note: Note) -> Su
         shapes = [frame.shape for row in log.rows for frame in row.frames]
         how = f"picture, read at {shapes[0][1]} by {shapes[0][0]}"
         readings = {"frames": how + " (may be absent)" * (len(shapes) < len(log))} | readings
-        if None not in log.labels:
-            warnings.append(
-                "no picture is labelled null, so it may answer one that shows something else, or "
-                "an empty scene. If the camera can see those, add some"
-            )
+        if not (head_given or abilities.has_backbone):
+            why = _why_not_fixed(log, lifted) or "the options vary a lot"
+            warnings.append(f"{why}, so its reader learns from scratch, and needs more pictures")
     readings |= {key: f"ignored: {reason}" for key, reason in reasons.items()}
     schema.situation.update(dict.fromkeys(reasons, Field("ignored")))
     warnings += [
@@ -216,14 +219,15 @@ def check_overruled(choices: ColumnChoices, schema: Schema) -> None:
     columns.check_known(choices.quantities, known, "--as-quantity")
 
 
-def _best_head(log: Log, used: Mapping[str, Column], schema: Schema) -> str:
-    reads_facts = log.has_pictures or _do_facts_decide(log, used, schema)
-    is_fixed = reads_facts and not _why_not_fixed(log) and not _are_options_open_ended(log)
+def _best_head(log: Log, used: Mapping[str, Column], schema: Schema, needs_labels: bool) -> str:
+    reads_facts = not needs_labels or log.has_pictures or _do_facts_decide(log, used, schema)
+    is_fixed = reads_facts and not _why_not_fixed(log, schema) and not _are_options_open_ended(log)
     return next(
         name
         for name, head in zip(HEADS, map(head_named, HEADS), strict=True)
         if (head.reads_facts, head.has_fixed_options) == (reads_facts, is_fixed)
-        and head.reads_pictures >= log.has_pictures
+        and head.reads_pictures >= log.has_pictures >= head.has_backbone
+        and head.needs_labels == needs_labels
     )
 
 
@@ -232,15 +236,18 @@ def _check_suits(name: str, log: Log, schema: Schema) -> None:
     if log.has_pictures and not head.reads_pictures:
         advice = "Leave --head out, or leave the pictures out with --ignore"
         raise DataError("bad_data", f"a {name} head reads no pictures. {advice}")
-    if head.has_fixed_options and (why := _why_not_fixed(log)):
+    if head.has_backbone and not log.has_pictures:
+        raise DataError("bad_data", f"a {name} head needs pictures. Leave --head out")
+    if head.has_fixed_options and (why := _why_not_fixed(log, schema)):
         raise DataError(
             "bad_data", f"a {name} head needs one fixed question, and {why}. Use --head facts"
         )
 
 
-def _why_not_fixed(log: Log) -> str | None:
-    if log.has_pictures:
-        return "these rows have pictures"
+def _why_not_fixed(log: Log, schema: Schema) -> str | None:
+    texts = [shown(key) for key, field in schema.situation.items() if field.kind == "text"]
+    if log.has_pictures and texts:
+        return f"these pictures have free text beside them, in {quoted(texts)}"
     if any(option.facts for menu in log.menus for option in menu.options):
         return "these options have facts of their own"
     return None if trained_question(log.menus) else "the question varies in these rows"

@@ -1,47 +1,32 @@
 """An ONNX file in fp32 or fp16, of standard operators alone, so that TensorRT can take it too."""
 
-from typing import Any
-
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike
-from onnx import TensorProto, helper
+from numpy.typing import DTypeLike
 
 from edge_decide.encoders.base import WIDTH
 from edge_decide_models.encoders.bert import Network, projections
+from edge_decide_models.encoders.graph import Graph
 from edge_decide_models.encoders.published import Published
 
-MICROSOFT = "com.microsoft"
 WORDS = "embeddings.word_embeddings.weight"
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")  # with no padding, the mask is unused
-_OPSET = 17
 
 
-class FloatGraph(Network[str]):
+class FloatGraph(Graph, Network[str]):
     """For one unpadded sequence."""
 
     def __init__(self, published: Published, dtype: DTypeLike = np.float32) -> None:
-        super().__init__(published)
-        self._dtype = dtype
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
+        Graph.__init__(self, dtype)
+        Network.__init__(self, published)
 
     def model(self, *, every_layer: bool = False) -> onnx.ModelProto:
         """Its output is [1, tokens, WIDTH], or with `every_layer` has an entry for each state."""
         states = self.layers()[0 if every_layer else -1 :]
         stacked = [self.node("Unsqueeze", rows, self.integers(0)) for rows in states]
         output = self.node("Concat", *stacked, axis=0) if every_layer else stacked[0]
-        output = self.node("Cast", output, to=TensorProto.FLOAT)
-        graph = helper.make_graph(
-            self._nodes,
-            "encoder",
-            [helper.make_tensor_value_info(n, TensorProto.INT64, [1, "tokens"]) for n in _INPUTS],
-            [helper.make_tensor_value_info(output, TensorProto.FLOAT, [len(states), None, WIDTH])],
-            self._constants,
-        )
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(MICROSOFT, 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=8)
+        return self.finished(dict.fromkeys(_INPUTS, (np.int64, [1, "tokens"])), rows=output)
 
     def embeddings(self) -> tuple[str, str]:
         tokens, types = (
@@ -92,24 +77,3 @@ class FloatGraph(Network[str]):
         erf = self.node("Erf", self.node("Div", rows, self.floats(2**0.5)))
         doubled = self.node("Mul", rows, self.node("Add", erf, self.floats(1)))
         return self.node("Mul", doubled, self.floats(0.5))
-
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        output = f"node{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def split(self, whole: str, count: int, axis: int) -> list[str]:
-        parts = [f"node{len(self._nodes)}.{index}" for index in range(count)]
-        self._nodes.append(helper.make_node("Split", [whole], parts, axis=axis))
-        return parts
-
-    def constant(self, value: ArrayLike, name: str = "") -> str:
-        name = name or f"constant{len(self._constants)}"
-        self._constants.append(onnx.numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def floats(self, value: ArrayLike) -> str:
-        return self.constant(np.asarray(value, self._dtype))
-
-    def integers(self, *values: int) -> str:
-        return self.constant(np.array(values, np.int64))

@@ -11,7 +11,8 @@ from edge_decide.encoders.session import quantized
 from edge_decide.vectors import Floats
 from edge_decide_models.encoders.attention_sink import Sink
 from edge_decide_models.encoders.bert import projections
-from edge_decide_models.encoders.onnx_float import MICROSOFT, WORDS, FloatGraph
+from edge_decide_models.encoders.graph import MICROSOFT
+from edge_decide_models.encoders.onnx_float import WORDS, FloatGraph
 from edge_decide_models.encoders.published import Published
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,18 +55,29 @@ class Published:
 
 def read_published(source: str) -> Published:
     """`source` is a folder, or a name on the Hugging Face hub."""
-    paths = _paths(source)
+    paths = paths_of(source)
     config = _read_config(source, next(paths))  # before the large download
     tokenizer, weights = paths
     sha256 = sha256_of(weights)
     if source == stock.BASE and sha256 != stock.PUBLISHED_WEIGHTS:
         raise ModelError("no_model", f"{weights} has the wrong hash. Delete it, and try again")
-    name = Path(source).resolve().name if Path(source).is_dir() else source
-    base = stock.BASE if sha256 == stock.PUBLISHED_WEIGHTS else f"{name}@{sha256[:12]}"
+    base = stock.BASE if sha256 == stock.PUBLISHED_WEIGHTS else name_of(source, sha256)
     return Published(base, config, tokenizer, _read_tensors(weights, config))
 
 
-def _paths(source: str) -> Iterator[Path]:
+def name_of(source: str, sha256: str) -> str:
+    return f"{Path(source).resolve().name if Path(source).is_dir() else source}@{sha256[:12]}"
+
+
+def is_vision_language(source: str) -> bool:
+    with suppress(ValueError, msgspec.DecodeError):  # `read_published` says what is wrong with it
+        text = next(paths_of(source)).read_text("utf-8-sig")
+        return msgspec.json.decode(text, type=BertConfig).model_type == "idefics3"
+    return False
+
+
+def paths_of(source: str) -> Iterator[Path]:
+    """Of its config, its tokenizer and its weights. Each is downloaded when it is asked for."""
     if Path(source).is_dir():
         if missing := [name for name in _FILES if not Path(source, name).is_file()]:
             advice = f"Give a folder with {', '.join(_FILES)}. Name a bundle without --base"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +14,19 @@ from tqdm import tqdm
 from edge_decide import limits
 from edge_decide.abstention.evidence import Scores
 from edge_decide.encoders.base import WIDTH
-from edge_decide.encoders.picture import Vision
+from edge_decide.encoders.picture import PictureEncoder, Vision
 from edge_decide.encoders.spans import TextEncoder, TokenLimits
 from edge_decide.heads.base import Tensors
+from edge_decide.heads.fixed import Openings
+from edge_decide.inputs.blank_pictures import has_grey
 from edge_decide.inputs.features import FeatureReader, Features
 from edge_decide.vectors import Floats, Indexes
 from edge_decide_models.data.records import Note
 from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.matrix import Matrix
+from edge_decide_models.parallel import on_every_core
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,8 @@ class Fit:
     vision: Vision | None = None
     looks: Floats | None = None
     """With `vision`, the plain pictures that are familiar."""
+    scenes: Tensors = field(default_factory=dict)
+    """And what all its pictures were like."""
 
 
 class Trainer(ABC):
@@ -105,6 +113,42 @@ class LogTrainer(ABC):
     @abstractmethod
     def fit(self, progress: Callable[[float], object]) -> tuple[Fit, Validation]:
         """`progress` is told each share of the work as that is done."""
+
+
+@dataclass(frozen=True)
+class Album:
+    """Rows with pictures, for a head on a backbone."""
+
+    rows: Sequence[Row]
+    features: Sequence[Features]
+    offers: Sequence[Openings]
+    """These three have an entry for each row."""
+    folds: Sequence[Indexes]
+    """The rows that each trial leaves out."""
+    learned: tuple[str, ...]
+    reader: FeatureReader
+    pictures: PictureEncoder
+    most_views: int
+    seed: int
+
+
+class AlbumTrainer(ABC):
+    def __init__(self, album: Album) -> None:
+        self._album = album
+        self.reads_grey = has_grey(each for row in album.features for each in row.pictures)
+        self.remarks: list[str] = []
+
+    @abstractmethod
+    def fit(self) -> tuple[Tensors, list[Scores]]:
+        """With each row's scores from a fit that had not seen it."""
+
+    def _each(self, work: Callable[[int], _Result]) -> list[_Result]:
+        count = len(self._album.rows)
+        done = on_every_core(work, range(count))
+        return list(tqdm(done, "looking", count, unit="picture", disable=None, leave=False))
+
+
+AnyTrainer = type[Trainer] | type[LogTrainer] | type[AlbumTrainer]
 
 
 def count_offers(rows: Sequence[Row]) -> Counter[str]:

@@ -1,19 +1,26 @@
 """Entries and items as the page and the commands show them."""
 
+import base64
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from edge_decide import journal
+from edge_decide.bundles import loader
 from edge_decide.errors import DataError, RequestError
+from edge_decide.explanation import drawn_over, explained
 from edge_decide.files import reading
 from edge_decide.journal import Entry, Line, entry_id
 from edge_decide.labels import Label
-from edge_decide.request.request import parse_situation
+from edge_decide.model import Model
+from edge_decide.request.request import parse_request, parse_situation
+from edge_decide.streams import Streams
 from edge_decide_models.review.desk import Desk
 from edge_decide_models.review.queue import Item, Place, facts_of
+from edge_decide_models.review.site import Site
 
 _AROUND, _AROUND_BYTES = 40, 400_000
 _MOST_PLOTS = 8
@@ -72,7 +79,27 @@ def item_view(desk: Desk, item: Item) -> dict[str, Any] | None:
 def whole_view(desk: Desk, key: str, entry: Entry) -> dict[str, Any]:
     frames = entry.request.get("frames") or [None]
     more = {"options": desk.options_for(entry), "picture": frames[-1], "count": 1, "plots": []}
-    return entry_view(key, entry) | more
+    return entry_view(key, entry) | more | {"map": _map(desk.site, entry)}
+
+
+def _map(site: Site, entry: Entry) -> str | None:
+    """For a model of good parts: the picture again, with where it differs, in base64."""
+    manifest = site.manifest()
+    if not (manifest and manifest.vision) or manifest.abilities.needs_labels:
+        return None
+    try:
+        request = parse_request(entry.request)
+        decision = explained(_loaded(site, site.model_id()), Streams(), request)
+    except RequestError:  # it was put to another model
+        return None
+    assert decision.explanation
+    drawing = drawn_over(request.frames[0], decision.explanation, manifest.vision)
+    return base64.b64encode(drawing).decode()
+
+
+@lru_cache(1)
+def _loaded(site: Site, _: str | None) -> Model:
+    return Model(loader.load(site.bundle()))
 
 
 def _plots(desk: Desk, item: Item, place: Place, entry: Entry) -> list[dict[str, Any]]:

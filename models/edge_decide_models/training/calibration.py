@@ -13,10 +13,10 @@ from edge_decide.abstention.verdict import make_decision
 from edge_decide.request.request import QuestionType
 from edge_decide.vectors import Floats, Numbers, direction
 from edge_decide_models.data.rows import Row
+from edge_decide_models.heads.temperature import fit_temperature
 
 KINDS: tuple[tuple[QuestionType, ...], ...] = (("choice", "score"), ("yesno",))
 """The types of question that share a temperature."""
-_TEMPERATURES = np.geomspace(0.005, 50, 321)
 _RIGHT_ONES_REFUSED = 0.035  # later rows are less like the training rows, and lose more
 _WRONG_ONES_PASSED = 0.05
 _FAMILIAR_ONES_REFUSED = 0.005
@@ -91,22 +91,6 @@ def least_familiarity(likeness: Sequence[float]) -> float | None:
 
 def _share_below(values: Sequence[float], share: float) -> float:
     return float(np.quantile(values, share, method="lower"))
-
-
-def fit_temperature(cases: Sequence[tuple[Sequence[float], int | None]]) -> float:
-    """From each case's logits and the place of its right option: that which makes them likeliest.
-
-    As in Platt scaling, the labels are softened by one row's worth of doubt, so that a few rows,
-    all of them right, do not make a model certain. Null rows are left to the measure of fit.
-    """
-    doubt = 1 / (len(cases) + 2)
-    losses = np.zeros(len(_TEMPERATURES))
-    for logits, right in cases:
-        if right is not None:
-            scaled = (np.array(logits) - max(logits)) / _TEMPERATURES[:, None]
-            surprise = np.log(np.exp(scaled).sum(axis=1, keepdims=True)) - scaled
-            losses += (1 - doubt) * surprise[:, right] + doubt * surprise.mean(axis=1)
-    return round(float(_TEMPERATURES[::-1][losses[::-1].argmin()]), 5)
 
 
 def lowest_confidence(target_precision: float) -> float:

@@ -12,7 +12,7 @@ from edge_decide.abstention import repeats
 from edge_decide.abstention.evidence import Evidence
 from edge_decide.abstention.negations import negations_in
 from edge_decide.abstention.novelty import Topics
-from edge_decide.abstention.thresholds import NEVER, Calibration
+from edge_decide.abstention.thresholds import Calibration
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.bundles import loader
 from edge_decide.encoders.spans import TokenLimits
@@ -90,17 +90,7 @@ def train_on_columns(
     )
     if head.needs_labels:
         validation.warnings.extend(advice.warnings(survey, trials, validation, calibration, True))
-    least = None if calibration.min_confidence == NEVER else calibration.min_confidence
-    return Trained(
-        bundle.id,
-        str(folder),
-        survey.head,
-        survey.readings,
-        held.method,
-        least,
-        validation,
-        held.remarks,
-    )
+    return Trained.of(bundle, folder, survey, held.method, validation, held.remarks)
 
 
 def _held_out_rows(matrix: Matrix, held: Validation) -> list[HeldOutRow]:

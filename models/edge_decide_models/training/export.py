@@ -83,6 +83,7 @@ class Blueprint:
         experience = (
             precedents
             | fit.states
+            | fit.scenes
             | {
                 "topics": topics_of(fit.directions, self.seed),
                 "negations": np.array(sorted(negations), np.uint32),

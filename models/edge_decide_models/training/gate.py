@@ -10,7 +10,8 @@ from edge_decide.abstention.thresholds import Calibration, Gate
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.heads.text.cascade import settled
 from edge_decide.request.request import QuestionType
-from edge_decide_models.training.calibration import KINDS, HeldOutRow, fit_temperature
+from edge_decide_models.heads.temperature import fit_temperature
+from edge_decide_models.training.calibration import KINDS, HeldOutRow
 
 _LEAST_LEAD = 0.45
 _MOST_EXTRA_ERRORS = 0.002

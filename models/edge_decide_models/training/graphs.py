@@ -19,13 +19,14 @@ from edge_decide.heads.facts.head import (
     LOGITS_GRAPH,
     MEMORY_GRAPH,
 )
+from edge_decide.heads.surface import inspector
 from edge_decide.heads.text.head import GRAPH, LANDMARKS
+from edge_decide_models.backbones.networks import write_backbone_graphs
+from edge_decide_models.encoders.graph import MICROSOFT, Graph
 from edge_decide_models.encoders.stock_graph import write_stock_graph
 from edge_decide_models.heads.cross.network import CrossModule
 from edge_decide_models.heads.facts.network import FactsModule
 from edge_decide_models.networks.onnx_export import OPSET, to_onnx
-
-_MICROSOFT = "com.microsoft"
 
 
 class _CrossQuery(nn.Module):
@@ -103,7 +104,7 @@ def _with_int8_projection(graph: onnx.GraphProto) -> onnx.GraphProto:
     graph.initializer.extend(onnx.numpy_helper.from_array(t, name) for name, t in quantized.items())
     inputs = ["rows", *quantized, "", "head.wkv.bias"]  # the blank is the zero point
     projection.CopyFrom(
-        onnx.helper.make_node("DynamicQuantizeMatMul", inputs, projection.output, domain=_MICROSOFT)
+        onnx.helper.make_node("DynamicQuantizeMatMul", inputs, projection.output, domain=MICROSOFT)
     )
     return graph
 
@@ -114,7 +115,7 @@ def _landmarks_graph() -> onnx.GraphProto:
         "head.scale": np.zeros(LANDMARKS, np.float32),
     }
     product = onnx.helper.make_node(
-        "DynamicQuantizeMatMul", ["direction", *weights], ["cosines"], domain=_MICROSOFT
+        "DynamicQuantizeMatMul", ["direction", *weights], ["cosines"], domain=MICROSOFT
     )
     direction, cosines = (
         onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size])
@@ -124,13 +125,19 @@ def _landmarks_graph() -> onnx.GraphProto:
     return onnx.helper.make_graph([product], "landmarks", [direction], [cosines], tensors)
 
 
+def _write_product_graph() -> None:
+    graph, inputs = Graph(), dict.fromkeys(("rows", "matrix"), (np.float32, [None, None]))
+    model = graph.finished(inputs, product=graph.node("Gemm", *inputs, transB=1))
+    inspector.GRAPH.write_bytes(model.SerializeToString())
+
+
 def _write_without_weights(graph: onnx.GraphProto, target: Path) -> None:
     for tensor in graph.initializer:
         if tensor.name.startswith("head."):
             onnx.external_data_helper.set_external_data(tensor, "head.safetensors")
             tensor.ClearField("raw_data")
     graph.ClearField("value_info")
-    opsets = [onnx.helper.make_opsetid("", OPSET), onnx.helper.make_opsetid(_MICROSOFT, 1)]
+    opsets = [onnx.helper.make_opsetid("", OPSET), onnx.helper.make_opsetid(MICROSOFT, 1)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
     target.write_bytes(model.SerializeToString())
 
@@ -156,7 +163,9 @@ def main() -> None:
     with_memory = _graph(_FactsLogits(memory=True), **inputs, state=(1, INNER))
     _write_without_weights(with_memory, MEMORY_GRAPH)
     _write_without_weights(_landmarks_graph(), GRAPH)
+    _write_product_graph()
     write_stock_graph()
+    write_backbone_graphs()
 
 
 if __name__ == "__main__":

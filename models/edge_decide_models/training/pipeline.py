@@ -15,30 +15,29 @@ from edge_decide.abstention import repeats
 from edge_decide.abstention.negations import negations_in
 from edge_decide.abstention.novelty import is_table
 from edge_decide.abstention.repeats import Precedent
-from edge_decide.abstention.thresholds import NEVER, Calibration
+from edge_decide.abstention.thresholds import Calibration
 from edge_decide.abstention.verdict import make_decision
 from edge_decide.bundles import loader
 from edge_decide.bundles.bundle import Bundle
 from edge_decide.encoders.base import BACKENDS
-from edge_decide.encoders.picture import FRAMES, Vision
+from edge_decide.encoders.picture import FRAMES
 from edge_decide.encoders.spans import TextEncoder
 from edge_decide.errors import DataError
 from edge_decide.heads.base import Tensors
 from edge_decide.inputs import blank_pictures
-from edge_decide.inputs.features import FeatureReader, Features, read_whole
+from edge_decide.inputs.features import FeatureReader, Features
 from edge_decide.inputs.rows import full_row
 from edge_decide.model import Model
-from edge_decide.request.frames import parse_frames
-from edge_decide.request.menu import Menu, in_fixed_order
+from edge_decide.request.menu import Menu
 from edge_decide.request.request import Option
 from edge_decide_models.data import splits
-from edge_decide_models.data.pictures import in_grey, pixels_of
+from edge_decide_models.data.pictures import as_frame, in_grey, pixels_of
 from edge_decide_models.data.records import Note, blaming
 from edge_decide_models.data.rows import Row, trained_question
 from edge_decide_models.data.survey import Survey
 from edge_decide_models.evaluation.metrics import Outcome, report
 from edge_decide_models.heads import trainer_for
-from edge_decide_models.heads.base import LogTrainer, Trainer, TrainingSet
+from edge_decide_models.heads.base import AlbumTrainer, AnyTrainer, LogTrainer, Trainer, TrainingSet
 from edge_decide_models.heads.modes import (
     distances_of,
     fit_modes,
@@ -48,16 +47,23 @@ from edge_decide_models.heads.modes import (
 )
 from edge_decide_models.parallel import on_every_core
 from edge_decide_models.training import advice
+from edge_decide_models.training.albums import train_on_album
 from edge_decide_models.training.calibration import HeldOutRow, calibrate
 from edge_decide_models.training.columns import train_on_columns
 from edge_decide_models.training.export import Blueprint, text_encoder, untrained_on, word_vectors
 from edge_decide_models.training.gate import with_gates
 from edge_decide_models.training.guarding import fit_guard
-from edge_decide_models.training.job import Settings, Trained, check_trainable
+from edge_decide_models.training.job import (
+    Settings,
+    Trained,
+    check_trainable,
+    features_of,
+    situations_of,
+)
 from edge_decide_models.training.precedents import Recurrences
 from edge_decide_models.training.remembering import remembering
 from edge_decide_models.vision.extras import require_training
-from edge_decide_models.vision.required_inputs import with_needs
+from edge_decide_models.vision.required_inputs import completed
 
 _WRONG_OPTIONS = 7
 _MOST_LOST_IN_GREY = 0.1
@@ -71,6 +77,8 @@ def train_on(survey: Survey, folder: Path, settings: Settings, note: Note) -> Tr
     if settings.history:
         cause = f"these rows take a {survey.head} head, which has no history"
         raise DataError("bad_data", f"{cause}. Leave --history out, or give --head table")
+    if issubclass(kind, AlbumTrainer):
+        return train_on_album(survey, kind, folder, settings, note)
     return _train_on_rows(survey, kind, folder, settings, note)
 
 
@@ -84,12 +92,7 @@ def _train_on_rows(
     if not survey.abilities.reads_facts:
         data = replace(data, word_vectors=word_vectors(base, may_download=settings.base is None))
     with_menu = len({row.menu for row in rows if row.menu.options}) > 1
-    situations = [
-        repeats.situation_hash(features, in_fixed_order(row.menu).sorted, with_menu=with_menu)
-        for row, features in zip(rows, data.features, strict=True)
-    ]
-    if len(set(situations)) < 2:
-        raise DataError("too_few_rows", "every row has the same situation. Add different ones")
+    situations = situations_of(rows, data.features, with_menu=with_menu)
     split = splits.split(survey, situations, seed)
     recurrences = Recurrences(situations, [repeats.answer_hash(row.label) for row in rows])
     note(f"training a {survey.head} head, validated by {split.method}")
@@ -111,7 +114,8 @@ def _train_on_rows(
         def fitted(on: Sequence[int], met: Mapping[int, Precedent], reads_grey: bool) -> Bundle:
             fit = trainer.fit(on, Path(scratch))
             if fit.vision:
-                fit = replace(fit, vision=_completed(fit.vision, survey, reads_grey))
+                vision = structs.replace(fit.vision, region=settings.region or UNSET)
+                fit = replace(fit, vision=completed(vision, survey, reads_grey))
             if survey.abilities.reads_facts:
                 fit = replace(fit, states=_states(survey, data, on))
             precedents = repeats.to_tensors(met, with_menu=with_menu)
@@ -149,22 +153,11 @@ def _train_on_rows(
             evidence = structs.replace(trial.evidence, features=features, precedent=precedent)
             decision = make_decision(row.request, evidence, calibration, bundle.id)
             outcomes.append(Outcome.of(row.label, decision, evidence))
-    least = None if calibration.min_confidence == NEVER else calibration.min_confidence
     validation = report(bundle.id, outcomes, settings.target_precision)
     validation.warnings.extend(
         advice.warnings(survey, [*trials.values()], validation, calibration, reads_grey)
     )
-    return Trained(
-        bundle.id, str(folder), survey.head, survey.readings, split.method, least, validation
-    )
-
-
-def _completed(vision: Vision, survey: Survey, reads_grey: bool) -> Vision:
-    assert survey.schema
-    seen, unseen = (
-        [row for row in survey.rows if bool(row.frames) == has] for has in (True, False)
-    )
-    return with_needs(structs.replace(vision, reads_grey=reads_grey), seen, unseen, survey.schema)
+    return Trained.of(bundle, folder, survey, split.method, validation)
 
 
 def _reads_grey(trials: Sequence[HeldOutRow], data: TrainingSet) -> bool:
@@ -173,8 +166,8 @@ def _reads_grey(trials: Sequence[HeldOutRow], data: TrainingSet) -> bool:
     return blank_pictures.has_grey(pictures) or sum(losses) <= _MOST_LOST_IN_GREY * len(losses)
 
 
-def _trainer_for(survey: Survey) -> type[Trainer] | type[LogTrainer]:
-    if not survey.log.has_pictures:
+def _trainer_for(survey: Survey) -> AnyTrainer:
+    if survey.abilities.has_backbone or not survey.log.has_pictures:
         return trainer_for(survey.head)
     require_training()
     from edge_decide_models.vision.trainer import PictureTrainer
@@ -185,16 +178,10 @@ def _trainer_for(survey: Survey) -> type[Trainer] | type[LogTrainer]:
 def _training_set(
     survey: Survey, learned: tuple[str, ...], text: TextEncoder, settings: Settings, note: Note
 ) -> TrainingSet:
-    reader, read = None, []
+    reader = None
     if survey.schema:
         reader = FeatureReader(survey.schema, learned, as_text=not survey.abilities.reads_facts)
-    for row in survey.rows:
-        with blaming(row.place):
-            situation, pictures = row.situation, list(map(pixels_of, row.frames))
-            features = (
-                reader.situation(situation, bool(pictures)) if reader else read_whole(situation)
-            )
-        read.append(structs.replace(features, pictures=pictures))
+    read = features_of(survey.rows, reader)
     return TrainingSet(
         survey.rows, read, learned, reader, text, settings.seed, settings.epochs, note
     )
@@ -277,7 +264,7 @@ def _trial(
 def _loss_in_grey(model: Model, row: Row) -> int | None:
     if not row.frames or row.label is None:
         return None
-    grey = replace(row, frames=parse_frames(in_grey(pixels_of(row.frames[0]))))
+    grey = replace(row, frames=(as_frame(in_grey(pixels_of(row.frames[0]))),))
     with_colour, without = (model.decide(each.request).best == row.label for each in (row, grey))
     return with_colour - without
 

@@ -7,6 +7,15 @@ from msgspec import structs
 from edge_decide.encoders.picture import Vision
 from edge_decide.inputs.schema import Schema, keyed
 from edge_decide_models.data.rows import Row
+from edge_decide_models.data.survey import Survey
+
+
+def completed(vision: Vision, survey: Survey, reads_grey: bool) -> Vision:
+    assert survey.schema
+    seen, unseen = (
+        [row for row in survey.rows if bool(row.frames) == has] for has in (True, False)
+    )
+    return with_needs(structs.replace(vision, reads_grey=reads_grey), seen, unseen, survey.schema)
 
 
 def with_needs(

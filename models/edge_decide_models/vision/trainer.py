@@ -13,10 +13,9 @@ from edge_decide.device import heap
 from edge_decide.encoders.picture import Vision
 from edge_decide.errors import DataError
 from edge_decide.heads.base import Tensors
-from edge_decide.inputs import blank_pictures
 from edge_decide.request.frames import Pixels
 from edge_decide.vectors import Indexes
-from edge_decide_models.data.pictures import pixels_of
+from edge_decide_models.data.pictures import looks_of
 from edge_decide_models.heads.base import Fit
 from edge_decide_models.heads.facts.fit import FactsExample, FactsNetwork, FactsTask
 from edge_decide_models.heads.facts.trainer import FactsTrainer
@@ -24,6 +23,7 @@ from edge_decide_models.networks.device import best_device
 from edge_decide_models.networks.optimizers import Muon, descend, progress, warm_cosine
 from edge_decide_models.vision.export import write_vision
 from edge_decide_models.vision.network import ReaderNetwork
+from edge_decide_models.vision.scenes import known_scenes, with_variants
 
 _EPOCHS = 20
 _STEPS = (250, 6000)
@@ -46,10 +46,10 @@ class PictureTrainer(FactsTrainer):
             advice = "Add more, or leave their column out with --ignore"
             raise DataError("too_few_rows", f"too few rows have a picture. {advice}")
         weights, vision = _fit(examples, pictures, self._task, data.seed, data.epochs, scratch)
-        # A covered lens that is labelled null must not make blank pictures familiar.
-        labelled = (data.rows[index] for index in rows if data.rows[index].label is not None)
-        looks = blank_pictures.plain_looks(pixels_of(f) for row in labelled for f in row.frames)
-        return Fit(weights, self._directions(rows), vision=vision, looks=looks)
+        looks = looks_of(data.rows[index] for index in rows)
+        seen = with_variants([each for each in pictures if each is not None], data.seed)
+        scenes = known_scenes(seen, scratch / vision.reader.name)
+        return Fit(weights, self._directions(rows), vision=vision, looks=looks, scenes=scenes)
 
 
 def _fit(

@@ -44,6 +44,8 @@ class Scores(Struct, frozen=True):
     """If the readings together are unlike all that training met, those that are to blame."""
     abnormal: tuple[str, ...] = ()
     """For a model of normal running, the readings that make this abnormal."""
+    map: Floats | None = None
+    """For each cell of a picture, how far it is from normal. Above 1, it is abnormal."""
     comparisons: tuple[str, ...] = ()
     """The steps by which a limit or a rule was worked out."""
     reads_table: bool = False

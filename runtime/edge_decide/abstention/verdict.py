@@ -64,7 +64,7 @@ def make_decision(
         reason,
         model,
         score,
-        bad_facts=(*bad_facts, *strange_facts),
+        bad_facts=tuple(dict.fromkeys((*bad_facts, *strange_facts))),
         unused_facts=(*features.unused, *scores.unused_facts),
         untrained=scores.untrained,
         blamed=scores.unknown_state

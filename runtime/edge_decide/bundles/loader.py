@@ -13,6 +13,7 @@ from msgspec import structs
 from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
 from edge_decide.abstention.repeats import Repeats
+from edge_decide.abstention.scenes import VIEWS, KnownScenes
 from edge_decide.bundles import known_answers, packs, stock
 from edge_decide.bundles.backends import open_encoder
 from edge_decide.bundles.bundle import INSTALLED_MODEL, Bundle, read_bundle, write_bundle
@@ -98,7 +99,7 @@ def load(
     if bundle.manifest.tokenizer:
         text = _text_encoder(bundle, backend, threads, Shared() if shared is None else shared)
     try:
-        parts = assemble(bundle, BACKENDS.get(backend, "fp32"), text)
+        parts = assemble(bundle, BACKENDS.get(backend, "fp32"), text, threads)
     except (KeyError, ValueError, safetensors.SafetensorError) as error:
         raise ModelError(
             "bundle_mismatch", f"the bundle's weights are not its head's ({error}). Train it again"
@@ -108,7 +109,7 @@ def load(
     return parts
 
 
-def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
+def assemble(bundle: Bundle, precision: str, text: TextEncoder | None, threads: int = 1) -> Parts:
     """Around an encoder that is running already."""
     manifest, head = bundle.manifest, bundle.manifest.abilities
     weights, experience_file = (
@@ -123,7 +124,7 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
             trusts_far=not head.needs_labels,
         )
     if manifest.vision and head.reads_pictures:
-        pictures = PictureEncoder(manifest.vision, bundle.paths, experience["looks"])
+        pictures = PictureEncoder(manifest.vision, bundle.paths, experience["looks"], threads)
     given = HeadParts(
         weights,
         bool(manifest.reader),
@@ -138,9 +139,10 @@ def assemble(bundle: Bundle, precision: str, text: TextEncoder | None) -> Parts:
         text,
         reader,
         pictures,
+        KnownScenes(experience) if f"{VIEWS[0]}.means" in experience else None,
     )
     repeats = Repeats(experience) if experience else None
-    negations = frozenset(experience["negations"].tolist()) if experience else None
+    negations = frozenset(experience["negations"].tolist()) if "negations" in experience else None
     guard = Guard(experience) if "guard.limits" in experience else None
     return Parts(manifest, bundle.id, head.load(given), given, repeats, negations, guard)
 

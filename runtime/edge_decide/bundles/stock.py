@@ -69,7 +69,12 @@ _ENCODER_ANSWERS = KnownAnswers(
 
 
 def fetch(file: File) -> Path:
-    """A stock file from this user's cache or this device's model, or else downloaded."""
+    """One of the stock encoder's."""
+    return fetch_from(_REPOSITORY, _REVISION, _NAMES_ON_HUB[file], file)
+
+
+def fetch_from(repository: str, revision: str, name: str, file: File) -> Path:
+    """From this user's cache or this device's model, or else downloaded."""
     path = _cache() / file.name
     if path.exists():
         check_file(path, file, "Delete it, and the next run downloads it again")
@@ -78,7 +83,7 @@ def fetch(file: File) -> Path:
     else:
         from edge_decide.bundles.download import download  # loads TLS, which serving has no use for
 
-        download(_REPOSITORY, _REVISION, _NAMES_ON_HUB[file], file.sha256, path)
+        download(repository, revision, name, file.sha256, path)
     return path
 
 

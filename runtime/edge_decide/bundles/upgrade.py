@@ -12,7 +12,7 @@ from edge_decide.heads import HEADS
 
 FORMAT = 6
 _FIELDS = ("memory", "vision", "history", "reader")
-FEATURES = (*_FIELDS, "bursts", "two stages")
+FEATURES = (*_FIELDS, "bursts", "two stages", "region")
 """What changes the answers, and not every release knows."""
 
 _OLD_HEADS = {"text", "facts", "cross"}
@@ -50,9 +50,11 @@ def _lists_of(fields: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     facts = (fields.get("schema") or {}).get("situation", {}).values()
     bursts = ["bursts"] * any(fact.get("kind") == "burst" for fact in facts)
     stages = ["two stages"] * ("gates" in (fields.get("calibration") or ()))
+    features = [*filter(fields.get, _FIELDS), *bursts, *stages]
+    features += ["region"] * ("region" in (fields.get("vision") or ()))
     return {
         "inputs": tuple(name for name, part in parts.items() if fields.get(part)),
-        "requires": (fields.get("head", ""), *filter(fields.get, _FIELDS), *bursts, *stages),
+        "requires": (fields.get("head", ""), *features),
     }
 
 

@@ -13,7 +13,7 @@ import click
 from edge_decide.cli import shared
 from edge_decide.encoders.picture import FRAMES
 from edge_decide.errors import printable, quoted
-from edge_decide.explanation import explained
+from edge_decide.explanation import drawn_over, explained
 from edge_decide.model import Model, load_model
 from edge_decide.request import jsonlines
 from edge_decide.request.decision import Decision, Explanation, Reason
@@ -23,6 +23,7 @@ from edge_decide.streams import Streams
 
 _BAR_WIDTH = 30
 _INFLUENCES = 8
+_NEAR_THE_LIMIT = 0.7
 _EXPLANATIONS: dict[Reason, str] = {
     "bad_reading": "a reading is absent, failed or far out of range, and the percentages ignore it",
     "no_memory": "the model has a memory, and holds nothing of this stream",
@@ -51,10 +52,12 @@ class _DecideCommand(click.Command):
 @click.option("--min-confidence", type=float, metavar="P", help="Abstain below this probability.")
 @click.option("--requests", metavar="FILE", help="JSON Lines to answer; - is standard input.")
 @click.option("--explain", is_flag=True, help="Show which facts or words moved the answer.")
+@click.option("--map", "drawing", type=Path, metavar="PNG", help="Draw where a part differs.")
 @shared.options(shared.json_option, shared.model_options, shared.threads_option)
 def decide(
     requests: str | None,
     explain: bool,
+    drawing: Path | None,
     as_json: bool,
     model: str | None,
     backend: str | None,
@@ -64,10 +67,10 @@ def decide(
     """Make one decision about a text or a JSON object, or answer a file of requests."""
     fields = {name: value for name, value in given.items() if value not in (None, ())}
     if requests is not None:
-        if fields:
+        if fields or drawing:
             raise click.UsageError(
                 "with --requests, put the situation, the frames, -o, -i, --type and "
-                "--min-confidence in each line"
+                "--min-confidence in each line, and leave --map out"
             )
         with (
             nullcontext(sys.stdin.buffer) if requests == "-" else Path(requests).open("rb") as file
@@ -80,7 +83,14 @@ def decide(
     if re.match(r'\s*\{\s*"', fields.get("situation", "")):
         fields["situation"] = jsonlines.decode(os.fsencode(fields["situation"]))
     request, loaded = parse_request(fields | {"reset": True}), load_model(model, backend, threads)
-    decision = _decide_with(loaded, explain)(request)
+    decision = _decide_with(loaded, explain or bool(drawing))(request)
+    if drawing:
+        if not (loaded.manifest.vision and decision.explanation and decision.explanation.map):
+            raise click.UsageError("--map is for a model that was trained with --normal on photos")
+        if drawing.suffix.lower() != ".png" or drawing.resolve() == given["frames"][0].resolve():
+            raise click.UsageError("give --map a new file that ends in .png")
+        data = drawn_over(request.frames[0], decision.explanation, loaded.manifest.vision)
+        drawing.write_bytes(data)
     if loaded.manifest.has_memory:
         remark = "this model has a memory, so that is its answer at the start of a run"
         shared.note(f"edge-decide: {remark}. For later steps, use --requests")
@@ -125,7 +135,7 @@ def _bars(decision: Decision) -> str:
     if decision.reason is None:
         verdict = f"choice: {printable(decision.best)}"
     elif decision.reason == "unfamiliar" and FRAMES in decision.bad_facts:
-        verdict = "abstained, unfamiliar: the picture is blank, or lacks the colour that decides"
+        verdict = "abstained, unfamiliar: the picture is blank, or unlike those in training"
     else:
         verdict = f"abstained, {decision.reason}: {_EXPLANATIONS[decision.reason]}"
     return "\n".join([*lines, f"{verdict} (model {decision.model})"])
@@ -137,6 +147,10 @@ def _influences(best: str, explanation: Explanation) -> list[str]:
     if lines:
         lines.insert(0, f"what spoke most for (+) and against (-) {quoted(best)}, in log-odds:")
     lines += map(printable, explanation.comparisons)
+    if explanation.map:
+        lines.append("where the picture differs from good parts (+ is near the limit, # past it):")
+    for cells in explanation.map:
+        lines.append(" ".join(".+#"[(cell > _NEAR_THE_LIMIT) + (cell > 1)] for cell in cells))
     if explanation.repeated:
         lines.append("training met this very situation, and its label there counts first")
     return lines

@@ -1,7 +1,7 @@
-"""The frame reader: a picture in, and rows out that the options attend to beside the facts.
+"""The frame reader: a picture in, and out a row for each part of it and a summary.
 
-Its networks are written once, in `edge_decide_models.vision.network`. Each bundle has its own
-graphs, since their shapes follow the size of its pictures.
+It is a pretrained backbone, or a network from `edge_decide_models.vision.network`. Each bundle has
+its own graphs, since their shapes follow the size of its pictures.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
+from edge_decide.encoders import gpu
+from edge_decide.encoders.base import CUDA_BACKEND
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.errors import EdgeDecideError, ModelError, RequestError
 from edge_decide.files import File
 from edge_decide.inputs import blank_pictures, pictures
 from edge_decide.inputs.features import Features
+from edge_decide.inputs.pictures import Region
 from edge_decide.inputs.schema import keyed
-from edge_decide.request.frames import Frame, Pixels
+from edge_decide.request.frames import NO_PICTURE, Frame, Pixels
 from edge_decide.request.menu import Menu
 from edge_decide.request.request import Situation
 from edge_decide.vectors import Floats, State
@@ -38,6 +41,13 @@ LONGEST_SIDE = 512
 Side = Annotated[int, Meta(ge=CELL, le=LONGEST_SIDE, multiple_of=CELL)]
 
 
+class Language(Struct, frozen=True):
+    """The other half of a vision-language model."""
+
+    graph: File
+    tokenizer: File
+
+
 class Vision(Struct, frozen=True):
     """How a model reads frames."""
 
@@ -45,6 +55,7 @@ class Vision(Struct, frozen=True):
     height: Side
     reader: File
     precision: str
+    """One in fp16 runs on a GPU."""
     required: bool = True
     """Every training row had a frame."""
     needed_for: tuple[str, ...] = ()
@@ -57,10 +68,19 @@ class Vision(Struct, frozen=True):
     history: Annotated[int, Meta(ge=0, le=16)] = 0
     """The frames from this many steps ago, and from twice as many, are read too."""
     lstm: bool = False
+    backbone: str | UnsetType = UNSET
+    """The published network that the reader is. Any other was learned from scratch."""
+    region: Region | UnsetType = UNSET
+    language: Language | UnsetType = UNSET
 
     @property
     def size(self) -> tuple[int, int]:
         return self.width, self.height
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The columns and lines of cells."""
+        return self.width // CELL, self.height // CELL
 
     @property
     def slots(self) -> int:
@@ -69,7 +89,8 @@ class Vision(Struct, frozen=True):
 
     @property
     def files(self) -> list[File]:
-        return [self.reader, *filter(None, [self.memory])]
+        language = [self.language.graph, self.language.tokenizer] if self.language else []
+        return [self.reader, *filter(None, [self.memory]), *language]
 
 
 class Seen(Struct, frozen=True):
@@ -78,35 +99,49 @@ class Seen(Struct, frozen=True):
 
 
 class PictureEncoder:
-    def __init__(self, vision: Vision, paths: Mapping[File, Path], looks: Floats) -> None:
+    def __init__(
+        self, vision: Vision, paths: Mapping[File, Path], looks: Floats, threads: int = 1
+    ) -> None:
         try:
             pictures.require_pillow()
         except EdgeDecideError as error:  # as for a back end, so that a service keeps its old model
             raise ModelError(error.code, error.message) from None
-        self._vision, self._looks = vision, looks
-        self._reader = _started(paths[vision.reader])
-        self._memory = vision.memory and _started(paths[vision.memory])
+        self.vision, self.paths, self._looks, self._threads = vision, paths, looks, threads
+        self._reader = self.started(vision.reader)
+        self._memory = vision.memory and self.started(vision.memory)
         self.blank: State = None
         if vision.memory:
             self.blank = np.zeros((1, vision.slots, SUMMARY), np.float32)
 
+    def started(self, graph: File) -> OnnxSession:
+        if self.vision.precision == "fp16":
+            return gpu.session(CUDA_BACKEND, self.paths[graph], graph.sha256)
+        threads = self._threads if self.vision.backbone else 1  # the others are too quick to gain
+        try:
+            return OnnxSession(self.paths[graph], threads, keep_memory=not self.vision.language)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            cause = f"this release cannot run the bundle's frame reader ({error})"
+            raise ModelError("bundle_mismatch", f"{cause}. Upgrade, or train it again") from None
+
     def look(self, frames: Sequence[Frame], situation: Situation, features: Features) -> None:
         """Add the frames to `reading`."""
-        if not frames and self._vision.required:
+        if not frames and self.vision.required:
             raise _no_picture()
-        if frames and self._vision.needs:
+        if frames and self.vision.needs:
             given = {key for key, _, _ in keyed(situation.facts)}
-            features.bad += [key for key in self._vision.needs if key not in given]
+            features.bad += [key for key in self.vision.needs if key not in given]
         if len(frames) > 1 and not self._memory:
             cause = f"there are {len(frames)} frames, and this model has no memory, so it reads one"
             raise RequestError("too_many", f"{cause}. Ask once for each")
-        features.pictures = pictures.decoded(frames, self._vision.size)
-        if any(map(self._is_strange, features.pictures)):
+        features.pictures = pictures.decoded(frames, self.vision.size, self.vision.region or None)
+        if NO_PICTURE in frames:
+            features.bad.append(FRAMES)
+        elif any(map(self._is_strange, features.pictures)):
             features.strange.append(FRAMES)
 
     def check_unseen(self, menu: Menu) -> None:
         """For a request with no frame."""
-        if {*menu.learned_ids}.intersection(self._vision.needed_for):
+        if {*menu.learned_ids}.intersection(self.vision.needed_for):
             raise _no_picture()
 
     def encode(self, pixels: Pixels) -> Seen:
@@ -126,28 +161,20 @@ class PictureEncoder:
 
     def known_answers(self) -> tuple[float, ...]:
         """Means, since int8 rounds single numbers differently on each CPU."""
-        width, height = self._vision.size
+        width, height = self.vision.size
         waves = 128 + 100 * np.sin(np.arange(height * width * 3) ** 1.5 / 3000)
         seen = self.encode(waves.astype(np.uint8).reshape(height, width, 3))
         rows, _ = self.recall([seen] * 3, None)
         return tuple(float(abs(each).mean()) / 4 for each in (seen.summary, rows[:GIST_ROWS], rows))
 
     def _is_strange(self, pixels: Pixels) -> bool:
-        lacks_colour = not self._vision.reads_grey and blank_pictures.is_grey(pixels)
+        lacks_colour = not self.vision.reads_grey and blank_pictures.is_grey(pixels)
         return lacks_colour or blank_pictures.is_strange(pixels, self._looks)
 
 
 def _no_picture() -> RequestError:
     advice = 'Give one in "frames", with --image, or in each labelled row'
     return RequestError("no_picture", f"this model decides that from a picture. {advice}")
-
-
-def _started(graph: Path) -> OnnxSession:
-    try:
-        return OnnxSession(graph, keep_memory=True)
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        cause = f"this release cannot run the bundle's frame reader ({error})"
-        raise ModelError("bundle_mismatch", f"{cause}. Upgrade, or train it again") from None
 
 
 def refuse_frames() -> RequestError:

@@ -38,6 +38,22 @@ def runtime() -> Any:
     return onnxruntime
 
 
+def save_folded(
+    graph: Path, weights: Mapping[str, NDArray[Any]], sizes: Mapping[str, int], target: Path
+) -> None:
+    """With its weights and sizes in it, and all that follows from them worked out. For any CPU."""
+    onnxruntime = runtime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(target)
+    values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
+    options.add_external_initializers(list(weights), values)
+    for name, size in sizes.items():
+        options.add_free_dimension_override_by_name(name, size)
+    onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class OnnxSession:
     """Threads may share one, and it releases the GIL while it runs."""
 

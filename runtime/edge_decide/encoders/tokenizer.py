@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -26,7 +26,6 @@ def open_tokenizer(path: Path) -> Tokenizer:
     try:
         return WordPiece(data)
     except (msgspec.ValidationError, KeyError):
-        require("tokenizers", "tokenizers", "this encoder's tokenizer")
         return _Library(data)
     except msgspec.DecodeError as error:
         raise ValueError(error) from None
@@ -38,19 +37,26 @@ def can_read(tokenizer: Tokenizer, spans: list[Tokens]) -> bool:
     return 2 * unknown < sum(map(len, spans)) - 2  # less [CLS] and [SEP]
 
 
+def as_plain_text(tokenizer_json: bytes) -> Any:
+    """The `tokenizers` package's own, set so that it neither pads, cuts nor obeys a text."""
+    require("tokenizers", "tokenizers", "this model's tokenizer")
+    import tokenizers
+
+    try:
+        inner = tokenizers.Tokenizer.from_buffer(tokenizer_json)
+    except Exception as error:  # it raises nothing narrower
+        raise ValueError(error) from None
+    inner.no_padding()
+    inner.no_truncation()
+    inner.encode_special_tokens = True
+    return inner
+
+
 class _Library:
     """Any kind that the `tokenizers` package reads."""
 
     def __init__(self, tokenizer_json: bytes) -> None:
-        import tokenizers
-
-        try:
-            self._inner = tokenizers.Tokenizer.from_buffer(tokenizer_json)
-        except Exception as error:  # it raises nothing narrower
-            raise ValueError(error) from None
-        self._inner.no_padding()
-        self._inner.no_truncation()
-        self._inner.encode_special_tokens = True
+        self._inner = as_plain_text(tokenizer_json)
         added = self._inner.get_added_tokens_decoder()
         self._control = {number for number, token in added.items() if token.special}
         unknown = [n for n in self._control if added[n].content.lower() in ("[unk]", "<unk>")]

@@ -15,6 +15,7 @@ from edge_decide import limits
 from edge_decide.abstention.evidence import Scores
 from edge_decide.abstention.modes import KnownStates
 from edge_decide.abstention.novelty import Topics
+from edge_decide.abstention.scenes import KnownScenes
 from edge_decide.abstention.thresholds import Calibration
 from edge_decide.cache import Cache
 from edge_decide.encoders.base import WIDTH
@@ -85,6 +86,7 @@ class HeadParts:
     text: TextEncoder | None
     reader: FeatureReader | None
     pictures: PictureEncoder | None
+    scenes: KnownScenes | None
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class Head:
     reads_facts: bool = False
     """It reads each fact by itself, and numbers as numbers. Any other reads them written out."""
     reads_pictures: bool = False
+    has_backbone: bool = False
+    """It reads them with a pretrained network, and is of no use without them."""
     has_fixed_options: bool = False
     """It knows options only by their ids, and reads none of their words or facts."""
     needs_labels: bool = True

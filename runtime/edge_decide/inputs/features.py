@@ -75,7 +75,7 @@ class Features(Struct):
 
 def read_whole(situation: Situation) -> Features:
     """For a model that has no schema."""
-    return Features(situation.text, bad=bad_names(situation.facts))
+    return Features("" if situation.is_empty else situation.text, bad=bad_names(situation.facts))
 
 
 class FeatureReader:

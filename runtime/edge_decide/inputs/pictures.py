@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]
 """Width and height."""
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom, in percent of the upright picture."""
+WHOLE_PICTURE: Region = (0, 0, 100, 100)
 
 _ORIENTATION = 0x0112
 _UPRIGHT: dict[object, str] = {
@@ -37,7 +41,7 @@ def require_pillow() -> None:
     require("PIL", "vision", "reading pictures")
 
 
-def decoded(frames: Sequence[Frame], size: Size) -> list[Pixels]:
+def decoded(frames: Sequence[Frame], size: Size, region: Region | None = None) -> list[Pixels]:
     """Every header is checked against the limit before any picture is decoded."""
     require_pillow()
     images, pixels = {}, 0
@@ -45,7 +49,26 @@ def decoded(frames: Sequence[Frame], size: Size) -> list[Pixels]:
         with _blaming(what := named(at, len(frames))):
             image = images[what] = _opened(frame)
         check_pixels(what, pixels := pixels + image.width * image.height)
-    return [_fitted(image, size, what) for what, image in images.items()]
+    regions = (region if region and not each.is_cropped else WHOLE_PICTURE for each in frames)
+    return [
+        _fitted(image, size, part, what)
+        for (what, image), part in zip(images.items(), regions, strict=True)
+    ]
+
+
+def upright(frame: Frame, longest: int) -> "Image":
+    """For a person to look at: in its own proportions, and no larger than that."""
+    require_pillow()
+    with _blaming(named(0, 1)):
+        image = _in_colour(_opened(frame), longest)
+    image.thumbnail((longest, longest))
+    return image
+
+
+def box_of(region: Region, size: Size) -> Region:
+    """In pixels."""
+    (left, top, right, bottom), (across, down) = region, (side / 100 for side in size)
+    return left * across, top * down, min(right * across, size[0]), min(bottom * down, size[1])
 
 
 def as_base64(frame: Frame) -> str:
@@ -76,22 +99,30 @@ def _opened(frame: Frame) -> "Image":
     return PngImagePlugin.PngImageFile(io.BytesIO(frame.data))
 
 
-def _fitted(image: "Image", size: Size, what: str) -> Pixels:
+def _fitted(image: "Image", size: Size, region: Region, what: str) -> Pixels:
     from PIL import Image
 
+    left, top, right, bottom = region
     with _blaming(what):
-        if image.format:
-            image.draft(None, (max(size), max(size)))  # a JPEG decodes far quicker at a fraction
-            # Pillow's exif_transpose writes all tags back, and fails on any odd one.
-            if turn := _UPRIGHT.get(image.getexif().get(_ORIENTATION)):
-                image = image.transpose(Image.Transpose[turn])
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits of grey to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:  # what lies under a clear pixel is no part of the picture
-            black = Image.new("RGBA", image.size, "black")
-            image = Image.alpha_composite(black, image.convert("RGBA"))
-        image = image if image.mode == "RGB" else image.convert("RGB")
-        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
+        image = _in_colour(image, math.ceil(100 * max(size) / min(right - left, bottom - top)))
+        box = box_of(region, image.size)
+        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2))
+
+
+def _in_colour(image: "Image", shortest: int) -> "Image":
+    from PIL import Image
+
+    if image.format:
+        image.draft(None, (shortest, shortest))  # a JPEG decodes far quicker at a fraction
+        # Pillow's exif_transpose writes all tags back, and fails on any odd one.
+        if turn := _UPRIGHT.get(image.getexif().get(_ORIENTATION)):
+            image = image.transpose(Image.Transpose[turn])
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits of grey to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # what lies under a clear pixel is no part of the picture
+        black = Image.new("RGBA", image.size, "black")
+        image = Image.alpha_composite(black, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @contextmanager

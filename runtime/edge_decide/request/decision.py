@@ -22,6 +22,8 @@ class Explanation(Struct, frozen=True, omit_defaults=True):
     influences: tuple[Influence, ...]
     comparisons: tuple[str, ...] = ()
     """The steps by which a limit or a rule was worked out. They replace the influences."""
+    map: tuple[tuple[float, ...], ...] = ()
+    """Or, line by line, how far each cell of a picture is from normal. Above 1, it is abnormal."""
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):

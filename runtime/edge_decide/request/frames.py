@@ -22,6 +22,19 @@ class Frame(Struct, frozen=True):
     data: bytes
     """A PNG or JPEG file, or with a shape the bytes of an array."""
     shape: tuple[int, ...] = ()
+    is_cropped: bool = False
+    """Training has cut it to the model's region already."""
+
+
+NO_PICTURE = Frame(
+    base64.b64decode(
+        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg=="
+    )
+)
+"""In place of a picture that a camera failed to give. It is a failed reading.
+
+It is one grey pixel as a PNG file, so that a journal can hold it.
+"""
 
 
 def parse_frames(value: Any) -> tuple[Frame, ...]:

@@ -87,14 +87,15 @@ class Request(Struct, frozen=True):
 _REMEMBERED = Cache[bytes, tuple[Option, ...]](2 * MIB)
 
 
-def parse_request(value: object) -> Request:
+def parse_request(value: object, *, may_be_empty: bool = False) -> Request:
+    """It `may_be_empty` where a camera will add a frame."""
     fields = checked_fields(value, "the request", _REQUEST_FIELDS)
     stream, reset = fields.get("stream"), plain(fields.get("reset"))
     if reset is not None and not isinstance(reset, bool):
         raise wrong_type('"reset"', "true or false", reset)
     frames = parse_frames(fields.get("frames"))
     return Request(
-        parse_situation(fields.get("situation"), may_be_empty=bool(frames)),
+        parse_situation(fields.get("situation"), may_be_empty=may_be_empty or bool(frames)),
         parse_question(fields),
         parse_id(fields.get("id")),
         parse_min_confidence(fields.get("min_confidence")),

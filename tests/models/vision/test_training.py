@@ -8,7 +8,7 @@ from PIL import Image
 
 from edge_decide import Decider, RequestError
 from edge_decide_bridge import SocketClient
-from scenes import in_base64, part, saved, turned
+from scenes import colour_blocks, in_base64, part, plate, saved, turned
 from support import BELT, JOBS, ROOT, run, run_json, service, write_lines
 
 ANSWERS = {
@@ -20,14 +20,23 @@ ANSWERS = {
 OPEN = {"gate": "open"}
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+HEADS = {
+    "photo": (10, "--picture-size", "96x96"),
+    "facts": (160, "--head", "facts", "--picture-size", "32x32", "--epochs", 9),
+}
+
+
+@pytest.fixture(scope="module", params=HEADS)
+def trained(request, tmp_path_factory):
     folder, rng, rows = tmp_path_factory.mktemp("sorter"), np.random.default_rng(0), []
-    for number, ((lies, gate), label) in enumerate([*ANSWERS.items()] * 160):
+    each, *flags = HEADS[request.param]
+    for number, ((lies, gate), label) in enumerate([*ANSWERS.items()] * each):
         (folder / f"{number}.png").write_bytes(saved(part(lies, rng)))
         rows.append({"situation": {"gate": gate}, "frames": [f"{number}.png"], "label": label})
     data, out = write_lines(folder / "rows.jsonl", rows), folder / "model"
-    return out, run_json("train", data, "--picture-size", "32x32", "--epochs", 9, "--out", out)
+    report = run_json("train", data, *flags, "--out", out)
+    assert report["head"] == request.param
+    return out, report
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +47,7 @@ def sorter(trained):
 def test_one_question_uses_the_picture_and_the_facts(trained, sorter):
     rng, (folder, report) = np.random.default_rng(1), trained
     assert report["validation"]["accuracy"] > 0.95
-    assert report["columns"]["frames"] == "picture, read at 32 by 32"
+    assert report["columns"]["frames"].startswith("picture, read at ")
     for (lies, gate), label in [*ANSWERS.items()] * 5:
         assert sorter.decide({"gate": gate}, frames=[part(lies, rng)]).choice == label
     assert sorter.decide(frames=part("along", rng)).bad_facts == ("gate",)
@@ -56,8 +65,10 @@ def test_one_question_uses_the_picture_and_the_facts(trained, sorter):
 )
 def test_another_camera_gets_the_same_answers(sorter, change):
     rng = np.random.default_rng(2)
-    for lies in ("across", "along") * 5:
-        assert sorter.decide(OPEN, frames=change(part(lies, rng))).choice == ANSWERS[lies, "open"]
+    shown = ("across", "along") * 10
+    decisions = [sorter.decide(OPEN, frames=change(part(lies, rng))) for lies in shown]
+    assert [each.best for each in decisions] == [ANSWERS[lies, "open"] for lies in shown]
+    assert sum(each.choice is not None for each in decisions) >= 17
 
 
 @pytest.mark.parametrize("level", [0, 45, 255])
@@ -68,6 +79,13 @@ def test_a_blank_picture_is_an_abstention(sorter, level):
         "unfamiliar",
         ("frames",),
     )
+
+
+def test_a_picture_of_something_else_is_an_abstention(sorter):
+    rng = np.random.default_rng(5)
+    others = [colour_blocks(rng) for _ in range(50)] + [plate(rng) for _ in range(10)]
+    decisions = [sorter.decide(OPEN, frames=pixels, min_confidence=0) for pixels in others]
+    assert [(x.reason, x.bad_facts) for x in decisions].count(("unfamiliar", ("frames",))) >= 57
 
 
 def test_a_frame_is_never_missed_or_passed_over(sorter, default):

@@ -205,7 +205,10 @@ def _frames(manifest: Manifest, series: int, as_jpeg: bool) -> Iterator[Query]:
     from PIL import Image
 
     rng, (width, height) = np.random.default_rng(series), _CAMERA
-    for number, call in enumerate(_telemetry(manifest, series, has_new_words=False)):
+    calls: Iterator[Query] = itertools.repeat(Query({"options": jobs(4)}))
+    if manifest.schema:
+        calls = _telemetry(manifest, series, has_new_words=False)
+    for number, call in enumerate(calls):
         blobs = Image.fromarray(rng.integers(240, size=(12, 16, 3), dtype=np.uint8)).resize(_CAMERA)
         pixels = np.asarray(blobs) + rng.integers(16, size=(height, width, 1), dtype=np.uint8)
         if as_jpeg:

@@ -25,11 +25,26 @@ def grow(
     on_round: Callable[[], object] = lambda: None,
 ) -> lightgbm.Booster:
     """With rows that are `held` out, it stops once those gain no more."""
-    rows, label_count = examples.for_trees(), examples.matrix.label_count
+    rows = examples.for_trees()
+    settings = settings_for(rows, examples.matrix.label_count, seed)
+    data = lightgbm.Dataset(rows, examples.labels, params=settings)
+    stops: list[Callable[..., Any]] = [
+        lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=2e-5)
+    ]
+    return lightgbm.train(
+        settings,
+        data,
+        rounds,
+        valid_sets=[data.create_valid(held.for_trees(), held.labels)] if held else None,
+        callbacks=[lambda _: on_round(), *stops * (held is not None)],
+    )
+
+
+def settings_for(rows: Floats, label_count: int, seed: int) -> dict[str, Any]:
     width = rows.shape[1]
     # On a busy machine, LightGBM's threads spin. They pay only for a long log.
     threads = cores() if len(rows) > 120_000 else 1
-    settings = {
+    return {
         "objective": "multiclass",
         "num_class": label_count,
         "learning_rate": 0.15,
@@ -49,17 +64,6 @@ def grow(
         "seed": seed % 2**31,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(rows, examples.labels, params=settings)
-    stops: list[Callable[..., Any]] = [
-        lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=2e-5)
-    ]
-    return lightgbm.train(
-        settings,
-        data,
-        rounds,
-        valid_sets=[data.create_valid(held.for_trees(), held.labels)] if held else None,
-        callbacks=[lambda _: on_round(), *stops * (held is not None)],
-    )
 
 
 def logits_of(booster: lightgbm.Booster, rows: Floats) -> Numbers:

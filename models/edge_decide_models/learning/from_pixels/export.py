@@ -8,14 +8,16 @@ from msgspec import structs
 from torch import Tensor
 
 from edge_decide.encoders.picture import Vision
+from edge_decide.heads.base import Tensors
 from edge_decide.inputs import blank_pictures
 from edge_decide.vectors import Floats
+from edge_decide_models.heads.temperature import fit_temperature
 from edge_decide_models.learning.from_pixels.policy import PixelPolicy
 from edge_decide_models.learning.from_pixels.q_learning import QLearning
 from edge_decide_models.learning.from_pixels.replay import Replay, Runs
 from edge_decide_models.learning.from_pixels.rollout import FrameCollector
-from edge_decide_models.training.calibration import fit_temperature
 from edge_decide_models.vision.export import write_vision
+from edge_decide_models.vision.scenes import known_scenes
 
 _FRESH_STEPS = 1024
 _MOST_DRAWS, _DRAW = 256, 128
@@ -51,7 +53,7 @@ def write_reader(
     replay: Replay,
     rng: np.random.Generator,
     folder: Path,
-) -> tuple[Vision, Floats]:
+) -> tuple[Vision, Floats, Tensors]:
     def judge(rows: Tensor, summary: Tensor) -> Tensor:
         rows, summary = rows.to(agent.device), summary.to(agent.device)
         logits = agent.think(rows, summary, runs, agent.state_after(runs, 0))[0]
@@ -63,4 +65,6 @@ def write_reader(
     draws = min(_MOST_DRAWS, len(replay) // 4)
     met = (each for _ in range(draws) for [each] in replay.draw(_DRAW, 1, 1, rng).steps["pixels"])
     vision = structs.replace(vision, reads_grey=reads_grey)
-    return vision, blank_pictures.plain_looks(met)
+    groups = (replay.draw(_DRAW // 4, 1, 1, rng).steps["pixels"][:, 0] for _ in range(draws))
+    scenes = known_scenes(groups, folder / vision.reader.name)
+    return vision, blank_pictures.plain_looks(met), scenes

@@ -99,12 +99,13 @@ class PixelRun(Run):
         agent, collector = self._agent, self._collector
         fresh = fresh_runs(agent, collector, self._recipe.environments, self._lead)
         temperature = fitted_temperature(agent, fresh, None if self._first.has_teacher else self._q)
-        vision, looks = write_reader(
+        vision, looks, scenes = write_reader(
             agent, fresh, temperature, collector.replay, self._rng, scratch
         )
         seen = [replace(row, situation=without_previous(row.situation)) for row in self.survey]
         vision = with_needs(vision, seen, self._questions, self.policy.observer.schema)
-        return replace(super()._fit(scratch)[0], vision=vision, looks=looks), temperature
+        fit = replace(super()._fit(scratch)[0], vision=vision, looks=looks, scenes=scenes)
+        return fit, temperature
 
     def _parts(self) -> checkpoints.Parts:
         return {

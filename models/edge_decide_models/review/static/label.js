@@ -88,6 +88,8 @@ function itemView(item) {
       el("span", { class: item.reason ? "warn" : "" }, item.reason ? `abstained, ${item.reason}` : `chose ${item.choice}`)),
     item.instructions && el("p", {}, item.instructions),
     item.picture && el("img", { alt: "The picture that the machine sent", src: `data:image/${type};base64,${item.picture}` }),
+    item.map && [el("img", { alt: "Where it differs from good parts", src: `data:image/png;base64,${item.map}` }),
+      el("p", { class: "quiet" }, "Red is where the installed model finds it unlike the good parts.")],
     item.plots.length
       ? [el("div", { class: "plots" }, item.plots.map(plot)), el("p", { class: "quiet" }, "Green is the trained range. Blue is what you are labelling."),
         el("details", { class: "quiet" }, el("summary", {}, "All readings"), item.text), el("p")]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from edge_decide import limits
 from edge_decide.abstention.evidence import Scores, Sign
 from edge_decide.cache import MIB, Cache
-from edge_decide.encoders.picture import Seen
+from edge_decide.encoders.picture import FRAMES, Seen
 from edge_decide.encoders.tokenizer import Tokens
 from edge_decide.encoders.words import Word, Words, row_of
 from edge_decide.heads.base import Head, HeadParts, Scorer, read_tensors
@@ -96,7 +96,7 @@ class FactsScorer(Scorer[_Tokenized, _Encoded]):
         self.head = FactsHead(read_tensors(parts.weights), memory=parts.has_memory)
         self.words = Words(parts.text)
         self._reader, self._frames = parts.reader, parts.pictures
-        self._states = parts.states
+        self._states, self._scenes = parts.states, parts.scenes
         self._topics, self._trained = parts.topics, parts.question
         self._knows_new_options = parts.calibration.knows_new_options
         self.blank = self._frames.blank if self._frames else BLANK if parts.has_memory else None
@@ -157,11 +157,15 @@ class FactsScorer(Scorer[_Tokenized, _Encoded]):
             familiarity=layout.familiarity,
             untrained=offer.untrained,
             bad_facts=offer.bad,
-            strange_facts=offer.strange,
+            strange_facts=offer.strange + (FRAMES,) * self._is_strange(job),
             unused_facts=offer.unused,
             unknown_state=self._unknown_state(job.request.features),
             state=state,
         )
+
+    def _is_strange(self, job: _Encoded) -> bool:
+        scenes, pairs = self._scenes, zip(job.request.features.pictures, job.seen, strict=True)
+        return any(scenes and scenes.is_strange(pixels, seen.rows) for pixels, seen in pairs)
 
     def _unknown_state(self, features: Features) -> tuple[str, ...]:
         if not (states := self._states):

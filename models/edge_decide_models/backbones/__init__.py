@@ -1,0 +1,1 @@
+"""Pretrained networks that read pictures, as ONNX files. Nothing here needs torch."""

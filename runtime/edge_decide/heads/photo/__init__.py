@@ -1,0 +1,1 @@
+"""The head for labelled photos, on a pretrained backbone."""

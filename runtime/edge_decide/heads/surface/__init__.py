@@ -1,0 +1,1 @@
+"""The head for photos of good parts alone, on a pretrained backbone."""

@@ -1,0 +1,1 @@
+"""Closed questions about a picture, put to a vision-language model."""
