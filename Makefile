@@ -19,10 +19,10 @@ unexport PYTHONDONTWRITEBYTECODE
 test quick test-oldest: export OMP_NUM_THREADS := 1
 
 # For the long runs, which share the helpers of the tests.
-figures review-figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
+figures review-figures photo-figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
 .PHONY: demo demo-review test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
-.PHONY: review-figures test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
+.PHONY: review-figures photo-figures test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -88,6 +88,9 @@ figures: $(VENV)/.dev
 review-figures: $(VENV)/.dev
 	$(BIN)/python -m long_runs.review_figures $(DATA) $(ONLY)
 
+photo-figures: $(VENV)/.dev
+	$(BIN)/python -m long_runs.photo_figures $(DATA) $(ONLY)
+
 # The long runs behind docs/performance.md. `make test` has short ones.
 faulty-line: $(VENV)/.dev
 	$(BIN)/python -m long_runs.faulty_line 1000000 $(or $(SEED),0)
@@ -137,6 +140,6 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.core
-	$(BIN)/pip install -q --no-compile -e '.[http,build,doom]' -e bench/doom_heads \
+	$(BIN)/pip install -q --no-compile -e '.[http,build,doom,camera]' -e bench/doom_heads \
 	  -r requirements-dev.txt
 	touch $@

@@ -16,6 +16,8 @@ from edge_decide_bridge.links.serial import SerialConfig
 from edge_decide_bridge.links.tcp import TcpConfig
 from edge_decide_bridge.protocol.settings import Direction, LineSettings
 from edge_decide_bridge.service.config import Config, JournalConfig
+from edge_decide_bridge.sources.camera import CameraConfig
+from edge_decide_bridge.sources.video import settings_of
 
 _USUAL = LineSettings()
 
@@ -44,6 +46,11 @@ link_options = shared.options(
         multiple=True,
         metavar="[HOST:]PORT",
         help="The serial protocol on TCP. On loopback, unless --allow is given.",
+    ),
+    click.option(
+        "--camera",
+        metavar="SOURCE",
+        help="A device, rtsp:// address or video file. Requests are then about its picture.",
     ),
     click.option("--allow", multiple=True, metavar="PEER", help="May connect to --tcp."),
     click.option(
@@ -79,6 +86,8 @@ def with_links(config: Config, flags: Mapping[str, Any]) -> Config:
     tables["tcp"] += [
         TcpConfig(address=at, allow=flags["allow"], **settings) for at in flags["tcp"]
     ]
+    if flags["camera"]:
+        tables["camera"].append(CameraConfig(**settings_of(flags["camera"])))
     config.socket = flags["socket"] or config.socket
     http = tables["http"][0].keys() if tables["http"] else {}
     if flags["http"]:
@@ -94,6 +103,10 @@ def with_links(config: Config, flags: Mapping[str, Any]) -> Config:
     for port, uses in Counter(map(os.path.realpath, config.ports)).items():
         if uses > 1:
             raise LinkError("bad_setting", f"serial port {port} is given twice. Leave one out")
+    names = (link.keys().get("name") for link in config.links.values())
+    for name, uses in Counter(filter(None, names)).items():
+        if uses > 1:
+            raise LinkError("bad_setting", f"two links are named {name}. Give each its own name")
     return config
 
 

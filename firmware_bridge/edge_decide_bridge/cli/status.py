@@ -1,6 +1,7 @@
 """`edge-decide status`"""
 
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
@@ -11,7 +12,7 @@ from edge_decide.errors import counted, printable
 from edge_decide_bridge.cli.service_address import client_at, socket_option
 from edge_decide_bridge.dispatch.drift import Drift
 from edge_decide_bridge.dispatch.stats import RECENT
-from edge_decide_bridge.monitoring.status import JournalStatus, LinkStatus, Status
+from edge_decide_bridge.monitoring.status import JournalStatus, LastDecision, LinkStatus, Status
 
 _PATIENCE_S = 10.0
 
@@ -74,6 +75,7 @@ def _of_link(link: LinkStatus) -> dict[str, object]:
     return {
         "DOWN": link.failure,
         "decisions": str(traffic.decisions),
+        "last": link.last and _of_decision(link.last),
         "abstentions": _counts(traffic.abstentions),
         "errors": _counts(traffic.errors),
         "answers": _counts(traffic.answers),
@@ -82,6 +84,11 @@ def _of_link(link: LinkStatus) -> dict[str, object]:
         "line": link.line,
         **(_of_drift(link.drift) if link.drift else {}),
     }
+
+
+def _of_decision(last: LastDecision) -> str:
+    verdict = f"abstained, {last.reason}" if last.reason else f"{last.best}, {last.probability:.1%}"
+    return f"{verdict}, {time.time() - last.time:.1f} s ago"
 
 
 def _of_drift(drift: Drift) -> dict[str, object]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from weakref import WeakSet
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from edge_decide.errors import EdgeDecideError, LinkError, RequestError, quoted, suggestion
 from edge_decide.journal import Source
 from edge_decide.model import Model
 from edge_decide.request.decision import Decision
+from edge_decide.request.frames import NO_PICTURE, Frame
 from edge_decide.request.menu import Menu
 from edge_decide.request.request import Request
 from edge_decide.streams import Streams
@@ -48,6 +49,8 @@ Journal = Callable[[ReportedAnswer], None]
 """It keeps the record, or raises."""
 Witness = Callable[[str, Request, Decision], None]
 """It sees every decision, with its link, and must not wait or raise."""
+Camera = Callable[[], Frame]
+"""It gives the present picture, or `NO_PICTURE`."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ class Dispatcher:
     ) -> None:
         self.journal = journal
         self.witness: Witness | None = None
+        self.cameras: Mapping[str, Camera] = {}
+        self.listeners: list[Witness] = []
+        """For the decisions of sources, which no machine has asked for."""
         self.pacer = Pacer()
         self._queueing = queueing or Queueing()
         self._assignments: Mapping[str | None, Assignment] = {None: Assignment(model, menus or {})}
@@ -99,6 +105,19 @@ class Dispatcher:
             used, manifest = self._station(link).used, assigned.model.manifest
             if "" in used and menu_check.index_objection(used[""], manifest):
                 del used[""]  # the switch was forced, so its host no longer counts on that order
+
+    def has_camera(self, link: str) -> bool:
+        return bool(self.cameras and self.assigned(link).model.manifest.vision)
+
+    def with_picture(self, link: str, request: Request) -> Request:
+        """One that brings no frame gets the camera's. Among several, its stream names one."""
+        if request.frames or not self.has_camera(link):
+            return request
+        name = next(iter(self.cameras)) if len(self.cameras) == 1 else request.stream
+        if name is None or name not in self.cameras:
+            advice = f"Name one as the request's stream: {quoted(list(self.cameras))}"
+            raise RequestError("no_picture", f"there are several cameras. {advice}")
+        return structs.replace(request, frames=(self.cameras[name](),))
 
     def decide(self, link: str, request: Request) -> Decision:
         return self.decide_all(link, self.assigned(link).model, [request])[0]
@@ -162,6 +181,9 @@ class Dispatcher:
             return [*station.used.copy().items(), *((None, menu) for menu in station.defined)]
 
     def record(self, record: ReportedAnswer) -> None:
+        if NO_PICTURE in record.request.frames:
+            cause = "the camera had no picture for this request, so nothing was recorded"
+            raise RequestError("no_picture", f"{cause}. See `edge-decide status`")
         with _guarded(record.link):
             self.needed_journal()(record)
         station = self._station(record.link)

@@ -36,7 +36,7 @@ class HeldDecision:
         options = self.request.question.options or ()
         parts = len(self.request.situation.facts) + len(self.answers)
         frames = sum([len(frame.data) for frame in self.request.frames])
-        text = self.sent_bytes - frames * 4 // 3
+        text = max(self.sent_bytes - frames * 4 // 3, 0)  # a camera's frame was never sent
         return (
             1000
             + 4 * text

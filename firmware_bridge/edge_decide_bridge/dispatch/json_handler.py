@@ -49,7 +49,7 @@ class JsonHandler:
             return self._tell(document)
         if isinstance(document, dict) and "record" in document:
             return self._record(document)
-        return self.decide(self.model, [parse_request(document)], sent_bytes)[0]
+        return self.decide(self.model, [self._request(document)], sent_bytes)[0]
 
     def decide(self, model: Model, requests: Sequence[Request], sent_bytes: int) -> list[Decision]:
         decisions = self._dispatcher.decide_all(self._link, model, requests)
@@ -66,6 +66,10 @@ class JsonHandler:
                 ticketed.append(structs.replace(decision, ticket=ticket))
         return ticketed
 
+    def _request(self, document: object) -> Request:
+        request = parse_request(document, may_be_empty=self._dispatcher.has_camera(self._link))
+        return self._dispatcher.with_picture(self._link, request)
+
     def _tell(self, document: dict[str, object]) -> Kept:
         source, kept = self._report(document, "tell")
 
@@ -78,7 +82,7 @@ class JsonHandler:
 
     def _record(self, document: dict[str, object]) -> Kept:
         source, kept = self._report(document, "record")
-        request = parse_request(document["record"])
+        request = self._request(document["record"])
         menu = complete(request.question, self.model.manifest.question)
         self._feedback.record(request, source, _open_option(document["answer"], menu))
         return kept

@@ -60,6 +60,7 @@ class Session:
             raise _need_hello("that conversation is over")
         if header.verb == "MENU":
             return self._define(header, packet)
+        has_camera = self._dispatcher.has_camera(self.link)
         match header.verb, packet.fields(self._encoding)[1:]:
             case "HELLO", []:
                 self._begin(TAGS.randrange(1, 2**32))
@@ -67,7 +68,9 @@ class Session:
                 return messages.greeting_fields(model.id, model.manifest.limits, self._greeted())
             case "ASK", arguments:
                 situation, *options = arguments or [""]
-                request = parse_request({"situation": situation, "options": options or None})
+                request = parse_request(
+                    {"situation": situation, "options": options or None}, may_be_empty=has_camera
+                )
                 model, answers = self._model, tuple[str, ...]()
                 if not options and model.manifest.question:
                     self._dispatcher.menu(self.link, "")  # its host counts on that menu's order
@@ -77,13 +80,16 @@ class Session:
                     decision, answers or [*decision.probabilities], header.all
                 )
             case "JSON", [document]:
-                request = parse_request(jsonlines.decode(document.encode()))
+                request = parse_request(
+                    jsonlines.decode(document.encode()), may_be_empty=has_camera
+                )
                 decision = self._decide(packet, self._model, request)
                 document = messages.json_text(jsonlines.encode_reply(decision), self._encoding)
                 return ["JSON", document]
             case "DECIDE", [name, *cells]:
                 menu = self._menu(name)
-                request = menu.without_retired(values.to_request(menu, cells, header.open))
+                request = values.to_request(menu, cells, header.open, may_be_empty=has_camera)
+                request = menu.without_retired(request)
                 request, answers = _in_stream(request, header, menu.stream), _counted(menu, header)
                 decision = self._decide(packet, self._model, request, answers)
                 return messages.answer_fields(decision, answers, header.all)
@@ -93,7 +99,10 @@ class Session:
             case "RECORD", [name, *cells, source, answer]:
                 self._greeted()  # else a retry could outlive a restart, and be recorded again
                 menu = self._menu(name)
-                request = values.to_request(menu, cells, header.open)
+                request = values.to_request(menu, cells, header.open, may_be_empty=has_camera)
+                if has_camera:
+                    request = _in_stream(request, header, menu.stream)
+                    request = self._dispatcher.with_picture(self.link, request)
                 label = _label(answer, _counted(menu, header), header.open)
                 self._feedback.record(request, parse_source(source), label)
                 return ["OK"]
@@ -165,6 +174,7 @@ class Session:
     def _decide(
         self, packet: Packet, model: Model, request: Request, answers: Sequence[str] = ()
     ) -> Decision:
+        request = self._dispatcher.with_picture(self.link, request)
         [decision] = self._dispatcher.decide_all(self.link, model, [request], self._streams)
         if self._tag is not None and request.stream is not None and model.manifest.has_memory:
             self.last_remembered = packet

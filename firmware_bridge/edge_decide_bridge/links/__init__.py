@@ -7,6 +7,7 @@ if TYPE_CHECKING:  # the HTTP process must not load NumPy
     from edge_decide_bridge.links.base import LinkConfig
 
 LINKS = {
+    "camera": "edge_decide_bridge.sources.camera:CameraConfig",
     "tcp": "edge_decide_bridge.links.tcp:TcpConfig",
     "http": "edge_decide_bridge.links.http.link:HttpConfig",
     "serial": "edge_decide_bridge.links.serial:SerialConfig",

@@ -17,7 +17,7 @@ from edge_decide.model import Model
 from edge_decide_bridge.dispatch.dispatcher import Dispatcher
 from edge_decide_bridge.dispatch.queue import Queueing
 from edge_decide_bridge.dispatch.stats import Traffic
-from edge_decide_bridge.monitoring.status import Status
+from edge_decide_bridge.monitoring.status import LastDecision, Status
 from edge_decide_bridge.protocol.counters import Counters
 from edge_decide_bridge.transport.stop import Stop
 
@@ -60,6 +60,11 @@ class Link(ABC):
     """Why it is down."""
     counters: Counters | None = None
     """Where it speaks the serial protocol."""
+    last: LastDecision | None = None
+    """Of a source."""
+
+    def join(self, dispatcher: Dispatcher) -> None:  # noqa: B027 (few links need it)
+        """Called for every link before any of them serves."""
 
     @abstractmethod
     def serve(self, dispatcher: Dispatcher, stop: Stop) -> None:
@@ -108,6 +113,11 @@ class LinkConfig:
         return ()
 
     @property
+    def cameras(self) -> tuple[str, ...]:
+        """The video devices that it opens."""
+        return ()
+
+    @property
     def files(self) -> list[str]:
         """Those that it reads."""
         return [path for key, path in self.keys().items() if key.endswith("_file") and path]
@@ -119,6 +129,8 @@ class LinkConfig:
 @contextmanager
 def serving(links: Sequence[Link], dispatcher: Dispatcher) -> Iterator[list[threading.Thread]]:
     """The links answer while the block runs, and are closed after it."""
+    for link in links:
+        link.join(dispatcher)
     with closing(Stop()) as stop:
         workers = [
             threading.Thread(target=link.serve, args=(dispatcher, stop), name=link.name)

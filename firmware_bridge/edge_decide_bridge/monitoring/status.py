@@ -7,6 +7,15 @@ from edge_decide_bridge.dispatch.stats import Traffic
 from edge_decide_bridge.protocol.counters import Counters
 
 
+class LastDecision(Struct, frozen=True):
+    choice: str | None
+    best: str
+    probability: float
+    reason: str | None
+    time: float
+    """In seconds since 1970."""
+
+
 class LinkStatus(Struct):
     name: str
     kind: str
@@ -17,6 +26,8 @@ class LinkStatus(Struct):
     line: Counters | None
     """For a link that speaks the serial protocol."""
     drift: Drift | None = None
+    last: LastDecision | None = None
+    """For a source, which no machine asks."""
 
 
 class ModelStatus(Struct, frozen=True):

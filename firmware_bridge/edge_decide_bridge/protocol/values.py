@@ -16,10 +16,12 @@ from edge_decide_bridge.protocol.messages import bad_frame, whole_number
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
-def to_request(menu: LinkMenu, values: Sequence[str], open_flags: str | None) -> Request:
-    """`menu` is a completed one."""
+def to_request(
+    menu: LinkMenu, values: Sequence[str], open_flags: str | None, *, may_be_empty: bool = False
+) -> Request:
+    """`menu` is a completed one. The situation `may_be_empty` where a camera will add a frame."""
     options = _open_options(menu, open_flags)
-    rest = iter(values)
+    rest = iter(values or [""] * (may_be_empty and not menu.slots))
     try:
         situation = _read_slots(menu.slots, rest) if menu.slots else next(rest)
         readings = [_read_record(menu.option_facts, rest) for _ in options if menu.option_facts]
@@ -33,7 +35,8 @@ def to_request(menu: LinkMenu, values: Sequence[str], open_flags: str | None) ->
         options = parse_question({"options": listed}).options or ()
     if options and options is not question.options:
         question = Question(question.type, question.instructions, options)
-    return Request(parse_situation(situation), question, min_confidence=menu.min_confidence)
+    parsed = parse_situation(situation, may_be_empty=may_be_empty)
+    return Request(parsed, question, min_confidence=menu.min_confidence)
 
 
 def to_values(

@@ -192,7 +192,7 @@ class Supervisor:
         traffic = link.traffic(self._registry.dispatcher)
         failure = link.failure.message if link.failure else None
         counted = traffic, link.counters, self._registry.dispatcher.drift(link.name)
-        return LinkStatus(link.name, link.kind, loaded.model.id, failure, *counted)
+        return LinkStatus(link.name, link.kind, loaded.model.id, failure, *counted, link.last)
 
     def _abandon(self) -> None:
         """A huge request can take a minute, and its thread cannot be interrupted."""

@@ -57,8 +57,10 @@ def planned_files(root: Root, config: Config, python: Path | None) -> dict[Path,
     for port in config.ports:
         if not Path(port).is_absolute() or unit.is_hidden(Path(port)):
             raise _bad(f"the service could not see the port {port}. Name it under /dev")
+    uses_gpu = config.backend in GPU_BACKENDS
+    uses_camera = any(link.cameras for link in config.links.values())
     return {
-        UNIT: unit.unit_text(python, read, written, uses_gpu=config.backend in GPU_BACKENDS),
+        UNIT: unit.unit_text(python, read, written, uses_gpu=uses_gpu, uses_camera=uses_camera),
         ACCOUNT: unit.ACCOUNT,
         FOLDERS: unit.folders_text(list(dict.fromkeys(written))),
     }

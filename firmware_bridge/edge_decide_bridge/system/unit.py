@@ -81,7 +81,7 @@ SystemCallFilter=@system-service
 SystemCallFilter=~@privileged @resources
 # HTTP lowers its own priority, and leaves a core free.
 SystemCallFilter=setpriority sched_setaffinity
-{gpu}
+{gpu}{camera}
 [Install]
 WantedBy=multi-user.target
 """
@@ -96,6 +96,12 @@ TimeoutStartSec=1800
 CacheDirectory={NAME}
 """
 
+_FOR_A_CAMERA = """
+# Video4Linux.
+DeviceAllow=char-81 rw
+SupplementaryGroups=video
+"""
+
 ACCOUNT = f"""\
 {MARK}
 u {NAME} - "edge-decide service"
@@ -104,7 +110,12 @@ m {NAME} dialout
 
 
 def unit_text(
-    python: PurePath, read: Iterable[PurePath], written: Iterable[PurePath], *, uses_gpu: bool
+    python: PurePath,
+    read: Iterable[PurePath],
+    written: Iterable[PurePath],
+    *,
+    uses_gpu: bool,
+    uses_camera: bool,
 ) -> str:
     lines = [
         f"BindReadOnlyPaths={_word(path, '-')}" for path in _outermost(read) if is_hidden(path)
@@ -120,6 +131,7 @@ def unit_text(
         python=_word(python),
         config=CONFIG,
         gpu=_FOR_A_GPU * uses_gpu,
+        camera=_FOR_A_CAMERA * uses_camera,
         paths="".join(f"{line}\n" for line in lines),
     )
 

@@ -15,7 +15,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from multiprocessing import Pipe
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -27,6 +26,7 @@ from edge_decide_bridge.links.base import Link, LinkConfig, Service
 from edge_decide_bridge.links.http.channel import Caller, answer_callers
 from edge_decide_bridge.links.http.replies import Brief
 from edge_decide_bridge.links.http.routes import Routes
+from edge_decide_bridge.secrets import read_secret
 from edge_decide_bridge.transport import tcp
 from edge_decide_bridge.transport.stop import Stop
 
@@ -172,15 +172,7 @@ def _checked_token(config: HttpConfig) -> bytes | None:
     config.check(on_device=False)
     if config.token_file is None:
         return None
-    try:
-        with Path(config.token_file).open("rb") as file:
-            token = file.read(2048).removeprefix(b"\xef\xbb\xbf").strip()
-    except OSError as error:
-        raise LinkError(
-            "bad_setting",
-            f"cannot read the token in {config.token_file}: {error.strerror}. "
-            "Check that it is there, and that the service's group may read it",
-        ) from None
+    token = read_secret(config.token_file).strip().encode()
     if not _TOKEN.fullmatch(token):
         cause = "is not 16 to 1024 ASCII characters with no space"
         raise LinkError("bad_setting", f"the token in {config.token_file} {cause}. {_MAKE}")
