@@ -19,9 +19,10 @@ unexport PYTHONDONTWRITEBYTECODE
 test quick test-oldest: export OMP_NUM_THREADS := 1
 
 # For the long runs, which share the helpers of the tests.
-figures review-figures photo-figures faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
+figures review-figures photo-figures plant-chaos plant-speed faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
 .PHONY: demo demo-review test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
+.PHONY: demo-modbus demo-poller demo-mqtt demo-micropython plant-chaos plant-speed
 .PHONY: review-figures photo-figures test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
@@ -30,6 +31,10 @@ demo: $(VENV)/.core
 demo-review: $(VENV)/.core
 	$(BIN)/pip install -q -e '.[http,train]'
 	$(BIN)/python examples/review_demo.py
+
+demo-modbus demo-poller demo-mqtt demo-micropython: demo-%: $(VENV)/.core
+	$(BIN)/pip install -q -e '.[train,modbus,mqtt]'
+	$(BIN)/python examples/plant_demo.py $*
 
 test: lint
 	$(BIN)/pytest $(PARALLEL) --durations 10
@@ -54,7 +59,7 @@ test-oldest: $(LITE)
 # All that need no torch, and the demo, with the versions that JetPack 6 gets, on this machine's CPU.
 test-jetpack: $(LITE)
 	$(call test-with,$(or $(PYTHON310),python3.10),.venv-jetpack,'numpy==1.26.*' 'onnxruntime==1.23.*' \
-	  'tokenizers==0.23.*' tflite-runtime,tests/bridge tests/bench)
+	  'tokenizers==0.23.*' tflite-runtime av pillow pymodbus paho-mqtt,tests/bridge tests/bench)
 	.venv-jetpack/bin/python examples/simulated_machine.py
 
 # The runtime's tests and the demo on the aarch64 wheels, as a Pi 4 and as a Pi 5, under QEMU.
@@ -94,6 +99,12 @@ photo-figures: $(VENV)/.dev
 # The long runs behind docs/performance.md. `make test` has short ones.
 faulty-line: $(VENV)/.dev
 	$(BIN)/python -m long_runs.faulty_line 1000000 $(or $(SEED),0)
+
+plant-speed: $(VENV)/.dev
+	$(BIN)/python -m long_runs.plant_speed
+
+plant-chaos: $(VENV)/.dev
+	$(BIN)/python -m long_runs.plant_chaos $(ONLY)
 
 fuzz: $(VENV)/.dev
 	FUZZ_RUNS=200000 $(BIN)/pytest tests/bridge/firmware/test_fuzzers.py --timeout 0
@@ -140,6 +151,6 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.core
-	$(BIN)/pip install -q --no-compile -e '.[http,build,doom,camera]' -e bench/doom_heads \
+	$(BIN)/pip install -q --no-compile -e '.[http,build,doom,camera,modbus,mqtt]' -e bench/doom_heads \
 	  -r requirements-dev.txt
 	touch $@

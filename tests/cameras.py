@@ -1,6 +1,5 @@
 """A camera to test with: MediaMTX, a real RTSP server, and H.264 that is sent to it."""
 
-import socket
 import subprocess
 import threading
 import time
@@ -10,6 +9,7 @@ import av
 import numpy as np
 
 from operating import until
+from plant import is_listening
 from scenes import part
 
 SIZE, RATE = (320, 240), 20
@@ -27,16 +27,6 @@ paths:
   belt:
 """
 PASSWORD = "se@cr#et"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

@@ -105,6 +105,10 @@ class Terminal:
         while data:
             data = data[os.write(self.end, data) :]
 
+    def read_some(self):
+        assert select.select([self.end], [], [], 60)[0], "no reply"
+        return os.read(self.end, 4096)
+
     def read_line(self):
         line = b""
         while not line.endswith(b"\n"):

@@ -136,7 +136,7 @@ def _checked_sweeps(flags: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         "--question and --label are for --data": (flags["question"] or flags["label"])
         and not flags["data"],
         "--connect needs --link socket, http, tcp or serial": flags["connect"] is not None
-        and flags["link"] == "process",
+        and flags["link"] in ("process", "modbus", "mqtt"),
         "a running service has its own back end and threads": flags["connect"]
         and (has_setups or flags["threads"] != 1),
         "--peers runs all in this process, on one thread count": flags["peers"]

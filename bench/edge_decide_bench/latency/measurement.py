@@ -140,7 +140,7 @@ def footprints(trials: Sequence[Trial], method: Method) -> tuple[list[Footprint]
             if trial.setup is setup
         }
         flags, began = _flags(setup, method), time.perf_counter()
-        with served(flags, method.link, method.line, setup.bundle.manifest.question) as service:
+        with served(flags, method.link, method.line, setup.bundle.manifest) as service:
             service.host.prepare(own[min(own)][0])()
             start_s = round(time.perf_counter() - began, 3)
             for place, calls in own.items():
@@ -204,7 +204,7 @@ class _Entrants:
     def _service(self, setup: Setup) -> Prepare:
         method, trained = self._method, setup.bundle.manifest.question
         if method.address is None:
-            service = served(_flags(setup, method), method.link, method.line, trained)
+            service = served(_flags(setup, method), method.link, method.line, setup.bundle.manifest)
             return self._stack.enter_context(service).host.prepare
         host = connect(method.link, method.address, method.line, trained)
         if (serving := self._stack.enter_context(closing(host)).model()) != setup.bundle.id:

@@ -104,7 +104,7 @@ def _measured(
     planner = Planner(bundle, Sweep(**usual | sweeps), scratch, series)
     trials = _trials(settings, planner, sweeps)
     if any(each.setup.bundle.manifest.vision for each in trials) and (
-        settings.peers or settings.baseline or settings.link in ("serial", "tcp", "http")
+        settings.peers or settings.baseline or settings.link in ("serial", "tcp", "http", "modbus")
     ):
         advice = "Time it on --link process or socket, with no --peers or --baseline"
         raise EdgeDecideError("bad_setting", f"this model reads frames. {advice}")

@@ -7,15 +7,17 @@ import click
 from edge_decide.errors import EdgeDecideError
 
 LIBRARY = Path(__file__).parents[1] / "c"
+MICROPYTHON = LIBRARY.with_name("micropython") / "client.py"
 
 
 @click.command()
 @click.argument("folder", type=Path, metavar="DIR")
 @click.option("--force", is_flag=True, help="Replace files there that differ.")
 def firmware(folder: Path, force: bool) -> None:
-    """Write out the C client, as a library for CMake, Arduino and PlatformIO."""
+    """Write out the clients: a C library for CMake, Arduino and PlatformIO, and MicroPython's."""
     sources = sorted(path for path in LIBRARY.rglob("*") if path.is_file())
     files = {folder / path.relative_to(LIBRARY): path.read_bytes() for path in sources}
+    files[folder / "micropython/edge_decide.py"] = MICROPYTHON.read_bytes()
     differing = [
         path for path, data in files.items() if path.exists() and path.read_bytes() != data
     ]

@@ -1,5 +1,6 @@
 """Every link hands its work to one dispatcher, which owns the models and the streams' state."""
 
+import copy
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,14 +17,15 @@ from edge_decide.model import Model
 from edge_decide.request.decision import Decision
 from edge_decide.request.frames import NO_PICTURE, Frame
 from edge_decide.request.menu import Menu
-from edge_decide.request.request import Request
+from edge_decide.request.request import Request, Situation
 from edge_decide.streams import Streams
 from edge_decide_bridge.dispatch import menu_check
 from edge_decide_bridge.dispatch.drift import Drift, DriftWatch
 from edge_decide_bridge.dispatch.pacing import Pacer
 from edge_decide_bridge.dispatch.queue import Queueing, RequestQueue
 from edge_decide_bridge.dispatch.stats import Stats, Traffic
-from edge_decide_bridge.protocol.menus import LinkMenu
+from edge_decide_bridge.protocol.menus import LinkMenu, Slot
+from edge_decide_bridge.protocol.values import question_of
 
 _log = logging.getLogger(__name__)
 
@@ -69,6 +71,7 @@ class _LinkState:
         self.watch = DriftWatch()
         self.streams = Streams()
         self.defined: WeakSet[LinkMenu] = WeakSet()  # for as long as a conversation holds them
+        self.expected: LinkMenu | None = None
         self.used: dict[str, LinkMenu] = {}
 
 
@@ -87,6 +90,7 @@ class Dispatcher:
         self.cameras: Mapping[str, Camera] = {}
         self.listeners: list[Witness] = []
         """For the decisions of sources, which no machine has asked for."""
+        self.sources: list[str] = []
         self.pacer = Pacer()
         self._queueing = queueing or Queueing()
         self._assignments: Mapping[str | None, Assignment] = {None: Assignment(model, menus or {})}
@@ -164,6 +168,22 @@ class Dispatcher:
             station.defined.add(menu)
         with _guarded(link), suppress(LinkError), station.queue:
             self.prepare(link, menu, self.assigned(link).model)
+
+    def expect(self, link: str, menu: str, facts: Sequence[str]) -> None:
+        """For a link whose facts are in the config, so that no model is installed that misfits."""
+        with suppress(RequestError):  # its first request will say what is wrong with the menu
+            expected = self._station(link).expected = copy.copy(self.menu(link, menu))
+            expected.slots = tuple(map(Slot, facts))
+            self.define(link, expected)
+
+    def request(
+        self, link: str, menu: str, situation: Situation, stream: str, flags: str | None = None
+    ) -> Request:
+        """On a named or trained menu. Any option past the open `flags` is closed."""
+        asked = self.menu(link, menu)
+        count = len(asked.answers)
+        question = question_of(asked, flags and flags[:count].ljust(count, "0"))
+        return Request(situation, question, None, asked.min_confidence, stream)
 
     def prepare(self, place: str, menu: LinkMenu, model: Model) -> None:
         """Encode it now, so that the first decision need not, and warn of names that do not fit."""

@@ -10,6 +10,9 @@ LINKS = {
     "camera": "edge_decide_bridge.sources.camera:CameraConfig",
     "tcp": "edge_decide_bridge.links.tcp:TcpConfig",
     "http": "edge_decide_bridge.links.http.link:HttpConfig",
+    "mqtt": "edge_decide_bridge.links.mqtt.link:MqttConfig",
+    "poller": "edge_decide_bridge.sources.poller:PollerConfig",
+    "modbus": "edge_decide_bridge.links.modbus.link:ModbusConfig",
     "serial": "edge_decide_bridge.links.serial:SerialConfig",
 }
 """By the name of their table in the config, and in the order in which they are opened.

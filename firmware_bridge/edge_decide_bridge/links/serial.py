@@ -2,6 +2,7 @@
 
 import logging
 import os
+from abc import abstractmethod
 from contextlib import closing, suppress
 from weakref import WeakSet
 
@@ -11,13 +12,14 @@ from edge_decide_bridge.links.base import Link, LinkConfig, Service
 from edge_decide_bridge.links.line_server import LineServer
 from edge_decide_bridge.protocol.counters import Counters
 from edge_decide_bridge.protocol.settings import LineSettings
+from edge_decide_bridge.transport.line import Line
 from edge_decide_bridge.transport.serial_port import Port, lasting_name
 from edge_decide_bridge.transport.stop import Stop
 
 _log = logging.getLogger(__name__)
 
 _REOPEN_EVERY_S = 1.0
-_links: "WeakSet[SerialLink]" = WeakSet()
+_links: "WeakSet[PortLink]" = WeakSet()
 
 
 class SerialConfig(LineSettings, LinkConfig, frozen=True, kw_only=True):
@@ -49,20 +51,18 @@ class SerialConfig(LineSettings, LinkConfig, frozen=True, kw_only=True):
         return (self.port,)
 
 
-class SerialLink(Link):
-    kind = "serial"
+class PortLink(Link):
+    """Whatever the protocol on it."""
+
     needs_own_caches = True
-    counters: Counters
 
     def __init__(self, name: str, settings: LineSettings) -> None:
         self.name = name
         self.adapter: str | None = None
         """The lasting name of the adapter that it had last."""
         self._settings = settings
-        self._server = LineServer(name, settings)
-        self.counters = self._server.counters
         self._port: Port | None = None
-        self._was_open = False
+        self._openings = 0
         _links.add(self)
         try:
             self._port = self._open()
@@ -75,11 +75,11 @@ class SerialLink(Link):
             try:
                 port, self._port = self._port or self._open(), None
                 if self.failure:
-                    how = "open again" if self.counters.reconnects else "open now"
+                    how = "open again" if self._openings > 1 else "open now"
                     _log.info("%s: %s, as %s", self.name, how, os.path.realpath(port.name))
                 self.failure = None
                 with closing(port):
-                    self._server.answer(port, dispatcher, stop)
+                    self._answer(port, dispatcher, stop)
             except LinkError as error:
                 if self.failure is None or self.failure.code != error.code:
                     _log.error("%s: %s", error.code, error)
@@ -94,10 +94,15 @@ class SerialLink(Link):
         if self._port:
             self._port.close()
 
+    @abstractmethod
+    def _answer(self, port: Line, dispatcher: Dispatcher, stop: Stop) -> None:
+        """Until the stop, or until the port is lost."""
+
     def _open(self) -> Port:
         port = self._follow_adapter() or self._open_by_name()
-        self.counters.reconnects += self._was_open
-        self._was_open = True
+        if self.counters:
+            self.counters.reconnects = self._openings
+        self._openings += 1
         return port
 
     def _follow_adapter(self) -> Port | None:
@@ -114,3 +119,16 @@ class SerialLink(Link):
             raise LinkError("port_missing", f"serial port {self.name} is missing: {cause}")
         port, self.adapter = Port(self.name, self._settings), adapter
         return port
+
+
+class SerialLink(PortLink):
+    kind = "serial"
+    counters: Counters
+
+    def __init__(self, name: str, settings: LineSettings) -> None:
+        self._server = LineServer(name, settings)
+        self.counters = self._server.counters
+        super().__init__(name, settings)
+
+    def _answer(self, port: Line, dispatcher: Dispatcher, stop: Stop) -> None:
+        self._server.answer(port, dispatcher, stop)

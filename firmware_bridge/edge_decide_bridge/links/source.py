@@ -3,12 +3,16 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from msgspec import structs
 
 from edge_decide.errors import EdgeDecideError, LinkError, printable, quoted
 from edge_decide.request.decision import Decision
-from edge_decide.request.request import Request
+from edge_decide.request.frames import Frame
+from edge_decide.request.request import Situation
 from edge_decide_bridge.dispatch.dispatcher import Dispatcher
 from edge_decide_bridge.links.base import Link
 from edge_decide_bridge.monitoring.status import LastDecision
@@ -16,12 +20,24 @@ from edge_decide_bridge.transport.stop import Stop
 
 _log = logging.getLogger(__name__)
 
+_GAPS = ("bad_reading", "no_memory")
+
 
 class Source(Link):
     _refusal: str | None = None
+    _model = ""
 
-    def decide(self, dispatcher: Dispatcher, request: Request) -> Decision:
-        decision, before = dispatcher.decide(self.name, request), self.last
+    def decide(
+        self, dispatcher: Dispatcher, menu: str, situation: Situation, *frames: Frame
+    ) -> Decision:
+        """All its requests are one stream, which begins anew after a gap or with a new model."""
+        before, model = self.last, dispatcher.assigned(self.name).model
+        reset = not before or before.reason in _GAPS or model.id != self._model
+        request = dispatcher.request(self.name, menu, situation, self.name)
+        request = dispatcher.menu(self.name, menu).without_retired(request)
+        request = structs.replace(request, reset=reset, frames=frames)
+        decision = dispatcher.decide(self.name, dispatcher.with_picture(self.name, request))
+        self._model = decision.model
         best, reason = decision.best, decision.reason
         self.last = LastDecision(
             decision.choice, best, decision.probabilities[best], reason, time.time()
@@ -58,3 +74,9 @@ def check_name(name: str) -> None:
     if not re.fullmatch(r"[\w-]{1,32}", name, re.ASCII):
         advice = "Use up to 32 letters, digits, _ or -"
         raise LinkError("bad_setting", f"{quoted(name)} is no name for a link. {advice}")
+
+
+def check_fact_names(names: Sequence[str]) -> None:
+    for name, uses in Counter(names).items():
+        if uses > 1:
+            raise LinkError("bad_setting", f"the fact {quoted(name)} is given twice. Leave one out")

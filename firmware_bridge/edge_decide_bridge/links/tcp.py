@@ -49,24 +49,39 @@ class TcpConfig(LineSettings, LinkConfig, frozen=True, kw_only=True):
         return TcpLink(str(self.address), self.allow, self)
 
 
-class TcpLink(ListeningLink):
-    kind = "tcp"
-    counters: Counters
+class GuardedLink(ListeningLink):
+    """For a protocol with no password: on loopback, unless its peers are named."""
 
-    def __init__(self, address: str, allow: Sequence[str], settings: LineSettings) -> None:
-        self._allowed = [_network(peer) for peer in allow]
-        listener = _listen(address, self._allowed)
+    def __init__(self, address: str, allow: Sequence[str]) -> None:
+        self._allowed, self._refusals = check_peers(address, allow), 0
+        listener = tcp.listen(address, listening_host(self._allowed))
         super().__init__(tcp.name_of(listener), listener)
-        self._server = LineServer(self.name, settings, gives_way=True)
-        self.counters = self._server.counters
-        self._connections = self._refusals = 0
 
     def _admits(self, connection: socket.socket, peer: tuple[str, ...]) -> bool:
         address = address_of(peer[0])
         if self._allowed and not any(address in network for network in self._allowed):
             return self._refuse(f"{address} is not among the peers allowed")
-        if len(self._workers) >= CONNECTIONS:
-            return self._refuse(f"all {CONNECTIONS} are taken")
+        return len(self._workers) < CONNECTIONS or self._refuse(f"all {CONNECTIONS} are taken")
+
+    def _refuse(self, cause: str) -> bool:
+        self._refusals += 1
+        if is_worth_logging(self._refusals):
+            _log.warning("%s: refused a connection: %s", self.name, cause)
+        return False
+
+
+class TcpLink(GuardedLink):
+    kind = "tcp"
+    counters: Counters
+
+    def __init__(self, address: str, allow: Sequence[str], settings: LineSettings) -> None:
+        super().__init__(address, allow)
+        self._server = LineServer(self.name, settings, gives_way=True)
+        self.counters, self._connections = self._server.counters, 0
+
+    def _admits(self, connection: socket.socket, peer: tuple[str, ...]) -> bool:
+        if not super()._admits(connection, peer):
+            return False
         self.counters.reconnects += self._connections > len(self._workers)
         self._connections = max(self._connections, len(self._workers) + 1)
         return True
@@ -82,12 +97,6 @@ class TcpLink(ListeningLink):
             else:
                 self._server.answer(line, dispatcher, stop, Peer(connection).check_may_report)
 
-    def _refuse(self, cause: str) -> bool:
-        self._refusals += 1
-        if is_worth_logging(self._refusals):
-            _log.warning("%s: refused a connection: %s", self.name, cause)
-        return False
-
 
 def listening_host(allowed: _Networks) -> str:
     """For an address that is only a port."""
@@ -96,14 +105,15 @@ def listening_host(allowed: _Networks) -> str:
     return "::" if any(network.version == 6 for network in allowed) else "0.0.0.0"
 
 
-def _listen(address: str, allowed: _Networks) -> socket.socket:
+def check_peers(address: str, allow: Sequence[str]) -> _Networks:
+    allowed = [_network(peer) for peer in allow]
     if not (allowed or tcp.is_loopback(address)):
         raise LinkError(
             "bad_setting",
             f"{address} would be open to the whole network, and the protocol has no password. "
             "List the peers with --allow, or with allow in the config",
         )
-    return tcp.listen(address, listening_host(allowed))
+    return allowed
 
 
 def _network(peer: str) -> IPv4Network | IPv6Network:

@@ -39,6 +39,11 @@ def to_request(
     return Request(parsed, question, min_confidence=menu.min_confidence)
 
 
+def question_of(menu: LinkMenu, open_flags: str | None) -> Question:
+    options, question = _open_options(menu, open_flags), menu.question
+    return Question(question.type, question.instructions, options) if options else question
+
+
 def to_values(
     menu: LinkMenu,
     situation: object,
@@ -99,12 +104,14 @@ def _read_slots(slots: Sequence[Slot], rest: Iterator[str]) -> dict[str, object]
     situation: dict[str, object] = {}
     for slot in slots:
         if text := next(rest):
-            situation[slot.name] = _read_list(slot, text, rest) if slot.is_list else _read(text)
+            situation[slot.name] = (
+                _read_list(slot, text, rest) if slot.is_list else read_value(text)
+            )
     return situation
 
 
 def _read_list(slot: Slot, length: str, rest: Iterator[str]) -> list[object] | None:
-    if _read(length) is None:
+    if read_value(length) is None:
         return None
     if (count := whole_number(length)) is None:
         raise bad_frame(
@@ -114,14 +121,14 @@ def _read_list(slot: Slot, length: str, rest: Iterator[str]) -> list[object] | N
         raise limits.exceeded(quoted(slot.name), count, "items", limits.FACTS, "too_many")
     if slot.members:
         return [_read_record(slot.members, rest) for _ in range(count)]
-    return [_read(next(rest)) for _ in range(count)]
+    return [read_value(next(rest)) for _ in range(count)]
 
 
 def _read_record(names: Sequence[str], rest: Iterator[str]) -> dict[str, object]:
-    return {name: _read(text) for name in names if (text := next(rest))}
+    return {name: read_value(text) for name in names if (text := next(rest))}
 
 
-def _read(text: str) -> object:
+def read_value(text: str) -> object:
     bare = text.strip(" ")
     if number := _NUMBER.fullmatch(bare):
         return float(bare) if number.lastindex else int(bare)

@@ -9,7 +9,7 @@ from msgspec import Meta
 from edge_decide.errors import LinkError, require
 from edge_decide.inputs import pictures
 from edge_decide.request.frames import NO_PICTURE, Frame, Pixels
-from edge_decide.request.request import Request, Situation
+from edge_decide.request.request import Situation
 from edge_decide_bridge.dispatch.dispatcher import Dispatcher
 from edge_decide_bridge.links.base import Link, LinkConfig, Service
 from edge_decide_bridge.links.source import Source, check_name, ticks
@@ -76,6 +76,7 @@ class CameraLink(Source):
 
     def join(self, dispatcher: Dispatcher) -> None:
         dispatcher.cameras = {**dispatcher.cameras, self.name: self._video.present}
+        dispatcher.sources += [self.name] * bool(self._config.every_ms or self._config.on_change)
 
     def serve(self, dispatcher: Dispatcher, stop: Stop) -> None:
         config, decided, model = self._config, None, None
@@ -86,19 +87,11 @@ class CameraLink(Source):
                 frame, now = self._video.present(), dispatcher.assigned(self.name).model
                 look = _thumbnail(frame, dispatcher, self.name) if config.on_change else None
                 if look is None or now is not model or _has_changed(look, decided):
-                    self._decide_on(dispatcher, frame, reset=now is not model)
+                    self.decide(dispatcher, config.menu, Situation(), frame)
                     decided, model = look, now
 
     def close(self) -> None:
         self._video.close()
-
-    def _decide_on(self, dispatcher: Dispatcher, frame: Frame, *, reset: bool) -> None:
-        menu = dispatcher.menu(self.name, self._config.menu)
-        reset |= bool(self.last and self.last.reason in ("bad_reading", "no_memory"))
-        request = Request(
-            Situation(), menu.question, None, menu.min_confidence, self.name, reset, (frame,)
-        )
-        self.decide(dispatcher, menu.without_retired(request))
 
     def _log_state(self) -> None:
         if self._is_open and (failure := self.failure):

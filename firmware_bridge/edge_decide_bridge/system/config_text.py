@@ -52,7 +52,7 @@ _MENUS = """\
 def config_text(config: Config) -> str:
     """With the links and the journal of `config` switched on."""
     sections = [
-        _GENERAL.format(version=VERSION, socket=_value(config.socket or str(places.SOCKET)))
+        _GENERAL.format(version=VERSION, socket=toml_value(config.socket or str(places.SOCKET)))
     ]
     for kind, tables in config.tables.items():
         example = inspect.cleandoc(config_type(kind).example) + "\n"
@@ -67,10 +67,10 @@ def _filled_in(example: str, table: Struct) -> str:
     for field in structs.fields(table):
         if (value := getattr(table, field.name)) != field.default:
             before, *after = re.split(f"^#{field.name} = .*\n", text, flags=re.MULTILINE)
-            text = "".join([before, f"{field.name} = {_value(value)}\n", *after])
+            text = "".join([before, f"{field.name} = {toml_value(value)}\n", *after])
     return text
 
 
-def _value(value: object) -> str:
+def toml_value(value: object) -> str:
     """JSON's strings, numbers, booleans and lists are TOML's too, but for DEL."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,41 +1,18 @@
 """Real firmware on emulated chips, talking to a real `serve`. This shows nothing of speed."""
 
-import gzip
-import json
-import os
-import random
 import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from edge_decide import Decider
 from hosts import SOURCES, STATUSES, STRICT
+from plant import FACTS, robot_rows, running
 from support import cable, run, service, train
 
 HERE = Path(__file__).parent
-FACTS = [f"{side} distance m" for side in ("front", "left", "right", "back")]
-
-
-def robot_rows(part):
-    """The public wall-following log, or without it a small one of the same shape."""
-    if data := os.environ.get("EDGE_DECIDE_TEST_DATA"):
-        with gzip.open(Path(data, "wall_robot_4", f"{part}.jsonl.gz")) as file:
-            return [json.loads(line) for line in file]
-    rng = random.Random(part)
-    situations = [{fact: rng.randint(300, 3000) / 1000 for fact in FACTS} for _ in range(600)]
-    return [{"situation": s, "label": "turn" if s[FACTS[0]] < 1 else "go"} for s in situations]
-
-
-@contextmanager
-def running(*words, **keywords):
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, **keywords) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def build_robot(tool, folder, options, situations):

@@ -1,7 +1,8 @@
-"""Both clients and the device, held to the bytes in `docs/vectors.json`."""
+"""The clients and the device, held to the bytes in `docs/vectors.json`."""
 
 import json
 import re
+import subprocess
 from types import SimpleNamespace
 from zlib import crc32
 
@@ -14,7 +15,7 @@ from edge_decide.request.request import parse_request
 from edge_decide_bridge import LinkMenu
 from edge_decide_bridge.dispatch import session
 from hosts import CHost, PythonHost, request_of
-from support import ROOT
+from support import ROOT, run
 
 VECTORS = json.loads((ROOT / "docs/vectors.json").read_bytes())
 each_conversation = pytest.mark.parametrize(
@@ -49,6 +50,14 @@ def test_a_client(steps, client, piece, monkeypatch):
         outcome, _ = host.poll(now)
         ticket = outcome.pop("ticket", ticket)
         assert outcome == step["outcome"]
+
+
+def test_the_micropython_client_on_its_own_interpreter(tool, tmp_path):
+    run("firmware", tmp_path)
+    script = ROOT / "tests/bridge/firmware/micropython_vectors.py"
+    words = tool("micropython"), script, ROOT / "docs/vectors.json", tmp_path / "micropython"
+    said = subprocess.run(words, capture_output=True, text=True, timeout=60).stdout
+    assert said.splitlines() == [each["name"] for each in VECTORS["conversations"]]
 
 
 @each_conversation

@@ -8,12 +8,13 @@ import time
 import numpy as np
 import pytest
 
-from cameras import PASSWORD, RATE, SIZE, free_port, publishing, rtsp_server, write_video
+from cameras import PASSWORD, RATE, SIZE, publishing, rtsp_server, write_video
 from edge_decide import RequestError
 from edge_decide_bridge import SocketClient
 from edge_decide_models import train
 from hosts import CHost
 from operating import entries, until
+from plant import configured, free_port
 from scenes import album, part
 from support import Terminal, run, run_json, service
 
@@ -27,12 +28,6 @@ def model(tmp_path_factory):
     photos = album(folder / "photos", {x: [part(x, rng, SIZE) for _ in range(15)] for x in LIES})
     train(photos, folder / "model", picture_size=(96, 96))
     return folder / "model"
-
-
-def configured(folder, model, tables):
-    text = f'version = 1\nmodel = "{model}"\nsocket = "{folder}/socket"\n{tables}\n'
-    (folder / "config.toml").write_text(f'{text}[journal]\npath = "journal"\nflush_s = 0.05')
-    return "--config", folder / "config.toml"
 
 
 def asked(host, line, call):

@@ -18,19 +18,21 @@ from edge_decide_bridge.protocol.settings import LineSettings
 from edge_decide_bridge.transport import tcp
 from edge_decide_bridge.transport.line import Line
 
-Link = Literal["process", "socket", "http", "serial", "tcp"]
+Link = Literal["process", "socket", "http", "serial", "tcp", "modbus", "mqtt"]
 
 _PATIENCE_S = 120
 _MOST_MENUS = 64
 
 
-class LinkClient(Protocol):
+class Asker(Protocol):
     def prepare(self, call: Query) -> Callable[[], Response]: ...
 
+    def close(self) -> None: ...
+
+
+class LinkClient(Asker, Protocol):
     def model(self) -> str:
         """The id of the one that serves."""
-
-    def close(self) -> None: ...
 
 
 def connect(link: Link, address: str, settings: LineSettings, trained: Menu | None) -> LinkClient:

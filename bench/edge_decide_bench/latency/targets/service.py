@@ -10,10 +10,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_decide.bundles.manifest import Manifest
 from edge_decide.errors import LinkError
-from edge_decide.request.menu import Menu
-from edge_decide_bench.latency.targets.hosts import Link, LinkClient, connect
+from edge_decide_bench.latency.targets import plant
+from edge_decide_bench.latency.targets.hosts import Asker, Link, connect
 from edge_decide_bench.latency.targets.wire import paced_cable
+from edge_decide_bridge.cli.registers import as_toml
 from edge_decide_bridge.protocol.settings import LineSettings
 
 _READY = "edge-decide: ready"
@@ -21,7 +23,7 @@ _READY = "edge-decide: ready"
 
 @dataclass(frozen=True)
 class ServiceProcess:
-    host: LinkClient
+    host: Asker
     pid: int
 
     def peak_mib(self) -> float:
@@ -53,17 +55,23 @@ class ServiceProcess:
 
 @contextmanager
 def served(
-    flags: list[str], link: Link, settings: LineSettings, trained: Menu | None
+    flags: list[str], link: Link, settings: LineSettings, manifest: Manifest
 ) -> Iterator[ServiceProcess]:
-    with (
-        serving(flags, link, settings) as (address, pid),
-        closing(connect(link, address, settings, trained)) as host,
-    ):
-        yield ServiceProcess(host, pid)
+    table = "\n".join(as_toml(plant.layout_of(manifest), 0)) if link == "modbus" else ""
+    with serving(flags, link, settings, table) as (address, pid):
+        host: Asker
+        if link in ("modbus", "mqtt"):
+            host = plant.Plc(address, manifest) if table else plant.MqttClient(address)
+        else:
+            host = connect(link, address, settings, manifest.question)
+        with closing(host):
+            yield ServiceProcess(host, pid)
 
 
 @contextmanager
-def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tuple[str, int]]:
+def serving(
+    flags: list[str], link: Link, settings: LineSettings, table: str = ""
+) -> Iterator[tuple[str, int]]:
     """Its address and process. `flags` name its model. It is ready, and has answered nothing."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -79,6 +87,12 @@ def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tu
                 f"--framing={settings.framing}",
             ]
             wiring += [f"--encoding={settings.encoding}", *["--half-duplex"] * settings.half_duplex]
+        elif link == "mqtt":
+            address = stack.enter_context(plant.mosquitto(folder))
+            table = f'[[mqtt]]\nbroker = "{address}"'
+        if table:
+            (config := folder / "config.toml").write_text(f"version = 1\n{table}")
+            wiring = [f"--config={config}"]
         log = folder / "log"
         command = [sys.executable, "-m", "edge_decide", "serve", *wiring, *flags]
         process = stack.enter_context(
@@ -90,6 +104,6 @@ def serving(flags: list[str], link: Link, settings: LineSettings) -> Iterator[tu
                 cause = log.read_text(errors="replace").strip().rpartition("edge-decide: ")[2]
                 raise LinkError("no_service", f"the service did not start: {cause}")
             time.sleep(0.005)
-        if link in ("http", "tcp"):
+        if link in ("http", "tcp", "modbus"):
             address = re.findall(r"127\.0\.0\.1:\d+", said)[-1]
         yield address, process.pid

@@ -1,0 +1,1 @@
+"""A Modbus server, on TCP and RTU."""

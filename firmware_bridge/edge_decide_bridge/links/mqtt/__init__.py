@@ -1,0 +1,1 @@
+"""MQTT 5: requests and replies, and facts from sensors' own topics."""

@@ -1,0 +1,1 @@
+"""What `edge-decide firmware` writes for MicroPython. Nothing here runs on the device."""
