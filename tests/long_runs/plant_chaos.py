@@ -5,6 +5,7 @@
 """
 
 import json
+import logging
 import os
 import random
 import select
@@ -158,6 +159,7 @@ def run(link, requests, seconds_between_kills, folder):
 
 if __name__ == "__main__":
     if len(sys.argv) == 4:
+        logging.disable()  # pymodbus would log each lost connection
         known = json.loads(Path(sys.argv[3]).read_text())
         for is_right in globals()[sys.argv[1]](sys.argv[2], *known):
             os.write(1, {True: b"r", False: b"w", None: b"-"}[is_right])

@@ -20,7 +20,13 @@ from edge_decide_bench.doom.game.scenarios import SCENARIOS, TICS_PER_SECOND, Sc
 from edge_decide_bench.latency.targets.service import serving
 from edge_decide_bridge.clients.line import SerialClient
 from edge_decide_bridge.protocol.settings import LineSettings
-from edge_decide_models.cli.recipe_options import flag_of, recipe_from, recipe_options, report
+from edge_decide_models.cli.recipe_options import (
+    delay_option,
+    flag_of,
+    recipe_from,
+    recipe_options,
+    report,
+)
 from edge_decide_models.learning import PixelRecipe, Recipe, learn
 from edge_decide_models.learning.recipe import TRAINING_SEEDS
 
@@ -60,14 +66,19 @@ def train(name: str, **flags: Any) -> None:
 
         default, start = recipes.recipe_for(scenario, flags["head"]), flags["start"]
         recipe = recipe_from(flags, default)
-        made = {"scenario": name, "command": " ".join(_command(scenario, recipe, default, start))}
-        make = partial(Game, recipes.for_training(scenario))
-        report(flags, learn(make, flags["out"], recipe, start=start, made=made, note=note))
+        words = [*_command(scenario, recipe, default, start)]
+        if named := flags["teacher"] or recipes.teacher_for(scenario, recipe):
+            words += [f"--teacher {shlex.quote(Path(named).name)}"] * bool(flags["teacher"])
+        teacher = players.place_of(scenario, named) if named else None
+        made = {"scenario": name, "command": " ".join(words)}
+        make, out = partial(Game, recipes.for_training(scenario, recipe)), flags["out"]
+        report(flags, learn(make, out, recipe, start=start, teacher=teacher, made=made, note=note))
 
 
 @doom.command("eval", epilog=_SCENARIOS)
 @_player_options
 @click.option("--pixels", is_flag=True, help="Play from the screen, with the reader that ships.")
+@delay_option
 def evaluate(name: str, pixels: bool, **flags: Any) -> None:
     """Play a head, its teacher and chance on the same seeds."""
     with _playing(name, pixels=pixels) as scenario:
@@ -76,7 +87,10 @@ def evaluate(name: str, pixels: bool, **flags: Any) -> None:
         seeds = _seeds(flags, _MATCHES if scenario.bots else _EPISODES)
         model = players.load(scenario, players.place_of(scenario, flags["model"]), flags["backend"])
         found = contest.contest(
-            from_pixels(scenario) if model.manifest.vision else scenario, model, seeds
+            from_pixels(scenario) if model.manifest.vision else scenario,
+            model,
+            seeds,
+            flags["delay"] or (0, 0),
         )
     shared.print_json(found) if flags["as_json"] else print(*contest.in_words(found), sep="\n")
 
@@ -163,4 +177,5 @@ def _command(
         if isinstance(value, bool) and value != getattr(default, name):
             yield flag_of(name if value else f"no_{name}")
         elif value != getattr(default, name):
-            yield f"{flag_of(name)} {value}"
+            shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+            yield f"{flag_of(name)} {shown}"

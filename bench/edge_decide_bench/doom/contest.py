@@ -13,6 +13,7 @@ from edge_decide_bench.doom import players
 from edge_decide_bench.doom.game.environment import Game
 from edge_decide_bench.doom.game.scenarios import Scenario
 from edge_decide_bench.doom.players import Player
+from edge_decide_models.learning.delay import Delay, LateAnswers
 
 Scores = dict[str, NDArray[np.float64]]
 """Each has a value for each episode. The first is the scenario's score."""
@@ -29,16 +30,20 @@ _VERDICTS: dict[Verdict, str] = {
 }
 
 
-def contest(scenario: Scenario, model: Model, seeds: range) -> dict[str, Any]:
+def contest(
+    scenario: Scenario, model: Model, seeds: range, delay: Delay = (0, 0)
+) -> dict[str, Any]:
     with closing(Game(scenario)) as game:
-        teacher = _scores(game, lambda *_: game.advice(), seeds, "teacher")
-        policy = _scores(game, players.policy(model), seeds, "policy")
-        chance = _scores(game, players.at_random(seeds.start), seeds, "random")
+        late = LateAnswers(game, delay) if delay[0] else None
+        teacher = _scores(game, late, lambda *_: game.advice(), seeds, "teacher")
+        policy = _scores(game, late, players.policy(model), seeds, "policy")
+        chance = _scores(game, late, players.at_random(seeds.start), seeds, "random")
     score = next(iter(teacher))
     return {
         "scenario": scenario.name,
         "model": model.id,
         "pixels": scenario.pixels,
+        "delay_ms": delay,
         "episodes": len(seeds),
         "seed": seeds.start,
         "score": score,
@@ -75,6 +80,7 @@ def interval(values: NDArray[np.float64]) -> tuple[float, float]:
 def in_words(found: dict[str, Any]) -> Iterator[str]:
     names, last = ("random", "teacher", "policy"), found["seed"] + found["episodes"] - 1
     played = found["scenario"] + " from pixels" * found["pixels"]
+    played += f" with answers {found['delay_ms'][0]:g} ms late" * bool(found["delay_ms"][0])
     yield f"{played}, model {found['model']}, seeds {found['seed']} to {last}"
     table = {"": list(names)} | {
         measure: [_shown(found[name]["measures"][measure]) for name in names]
@@ -90,12 +96,17 @@ def in_words(found: dict[str, Any]) -> Iterator[str]:
     yield f"the policy is {_VERDICTS[found['verdict']]}"
 
 
-def _scores(game: Game, player: Player, seeds: Sequence[int], name: str) -> Scores:
+def _scores(
+    game: Game, late: LateAnswers | None, player: Player, seeds: Sequence[int], name: str
+) -> Scores:
     episodes = []
     for seed in tqdm(seeds, name, unit="episode", disable=None, leave=False):
         step, is_first = game.reset(seed), True
+        if late:
+            late.reset(seed)
         while not step.is_last:
-            step, is_first = game.step(player(step, is_first)), False
+            option = player(step, is_first)
+            step, is_first = game.step(late.in_force(option, ()) if late else option), False
         episodes.append(step.scores)
     return {key: np.array([each[key] for each in episodes], np.float64) for key in episodes[0]}
 

@@ -58,6 +58,8 @@ _PIXELS = {
     "health_gathering_supreme": structs.replace(_SEEING, flip=0.5, dagger_steps=245_760),
     "deathmatch": structs.replace(_SEEING, flip=0.1, dagger_steps=196_608),
 }
+_TEACHERS = {"deathmatch": "facts", "health_gathering_supreme": "no_memory"}
+_DEAREST_SHOT = -2.0
 _SHORT_MATCH = 180 * TICS_PER_SECOND
 
 
@@ -67,6 +69,16 @@ def recipe_for(scenario: Scenario, head: str | None) -> Recipe | PixelRecipe:
     return _CROSS if head == _CROSS.head else _FACTS[scenario.name]
 
 
-def for_training(scenario: Scenario) -> Scenario:
+def teacher_for(scenario: Scenario, recipe: Recipe | PixelRecipe) -> str | None:
+    """The shipped head that a reader copies. With None, it is the scripted teacher."""
+    is_taught = scenario.pixels and recipe.stages[0] != "q"
+    return _TEACHERS.get(scenario.name) if is_taught else None
+
+
+def for_training(scenario: Scenario, recipe: Recipe | PixelRecipe) -> Scenario:
     """Short matches meet more bots, and give the learning curve more points."""
+    if recipe.stages[0] == "q" and "shots" in scenario.shaping:
+        # A player that cannot aim yet must not learn that firing never pays.
+        shots = max(scenario.shaping["shots"], _DEAREST_SHOT)
+        scenario = replace(scenario, shaping={**scenario.shaping, "shots": shots})
     return replace(scenario, limit=_SHORT_MATCH) if scenario.bots else scenario

@@ -42,9 +42,16 @@ def learn(
     if questions:
         base = replace(base, sources=Source(questions).files)
     learned = learning.learn(
-        make, out, recipe, base=base, start=flags["start"], questions=rows, note=shared.note
+        make,
+        out,
+        recipe,
+        base=base,
+        start=flags["start"],
+        teacher=flags["teacher"],
+        questions=rows,
+        note=shared.note,
     )
-    means = trial(make(), load_model(out), episodes)
+    means = trial(make(), load_model(out), episodes, recipe.delay)
     report(flags, learned, trial=means)
     if not flags["as_json"]:
         print(f"means over {episodes} episodes that it was not trained on:")

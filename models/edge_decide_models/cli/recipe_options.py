@@ -9,6 +9,7 @@ from msgspec import structs
 
 from edge_decide.cli import shared
 from edge_decide_models.learning.curve import drawn
+from edge_decide_models.learning.delay import parse_delay
 from edge_decide_models.learning.learn import CURVE_NAME, Learned
 from edge_decide_models.learning.recipe import PixelRecipe, Recipe
 
@@ -17,6 +18,7 @@ _NUMBERS = {
     "dagger_steps": "steps in which the head plays and the teacher corrects it",
     "survey_steps": "steps played first, to find the facts and options",
     "environments": "how many are played side by side",
+    "workers": "processes that learn together, each with its own environments",
     "round_steps": "steps between two updates",
     "discount": "what a reward loses with each step that it lies ahead",
     "learning_rate": "for learning from the reward",
@@ -33,6 +35,14 @@ _NUMBERS = {
     "passes": "how often a step is learned from",
     "replay_steps": "how many steps are kept to learn from",
 }
+
+
+delay_option = click.option(
+    "--delay",
+    type=parse_delay,
+    metavar="MS",
+    help="How late answers come: MEDIAN, MEDIAN,P99, or a file from `bench --json`.",
+)
 
 
 def recipe_options(*, with_defaults: bool) -> shared.Decorator:
@@ -63,13 +73,19 @@ def recipe_options(*, with_defaults: bool) -> shared.Decorator:
         click.option("--memory/--no-memory", default=None, help="A state kept for each stream."),
         click.option("--pixels", is_flag=True, help="Learn from each step's frame."),
         click.option("--start", type=Path, help="With --pixels: go on from that run's policy."),
+        click.option("--teacher", metavar="MODEL", help="A bundle to copy, in place of advice()."),
+        delay_option,
         *[number(name, summary) for name, summary in _NUMBERS.items()],
         shared.json_option,
     )
 
 
 def recipe_from(flags: Mapping[str, Any], default: Recipe | PixelRecipe) -> Recipe | PixelRecipe:
-    given = {name: flags[name] for name in ("head", "memory", *_NUMBERS) if flags[name] is not None}
+    given = {
+        name: flags[name]
+        for name in ("head", "memory", "delay", *_NUMBERS)
+        if flags[name] is not None
+    }
     for name in given.keys() - {*default.__struct_fields__}:
         raise click.UsageError(
             f"{flag_of(name)} goes {'without' if flags['pixels'] else 'with'} --pixels"

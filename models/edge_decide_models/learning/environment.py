@@ -28,6 +28,8 @@ class Step:
     """What the camera shows. Beside one, the situation may be None."""
     masks: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """Where each kind of thing is in the frame, from 0 to 1. They teach the reader what to see."""
+    for_teacher: "Step | None" = None
+    """The same moment as a bundle that teaches is to see it, such as in facts beside a frame."""
 
     @property
     def is_last(self) -> bool:
@@ -35,7 +37,11 @@ class Step:
 
 
 class Environment(Protocol):
-    """It may also have `advice() -> str`, the id that a teacher would choose now, and `close()`."""
+    """It may also have `advice() -> str`, the id that a teacher would choose now, and `close()`.
+
+    To be learned with late answers it needs `step_ms`, the length of a step. Or it has
+    `delay(ms)`, which says for how long the next step is to go on with the option before.
+    """
 
     def reset(self, seed: int) -> Step:
         """Begin an episode. The seed, and nothing before it, decides its chance events."""

@@ -20,6 +20,7 @@ PREVIOUS = "previous"
 """The fact in which a machine with a camera may say what it did last."""
 
 _Steps = Annotated[int, Meta(ge=0, le=10**9)]
+_Milliseconds = Annotated[float, Meta(ge=0, le=60_000)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -35,6 +36,10 @@ class Rounds(Struct, frozen=True, kw_only=True):
     """The head plays, and the teacher corrects it."""
     environments: Annotated[int, Meta(ge=1, le=256)] = 16
     round_steps: Annotated[int, Meta(ge=1, le=10**6)] = 2048
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    """Processes. Each has that many environments, and plays that many steps in a round."""
+    delay: tuple[_Milliseconds, _Milliseconds] = (0.0, 0.0)
+    """How late an answer comes: the median and the 99th percentile."""
     discount: Annotated[float, Meta(gt=0, le=1)] = 0.99
     as_name: tuple[str, ...] = ()
     as_quantity: tuple[str, ...] = ()
@@ -54,9 +59,13 @@ class Rounds(Struct, frozen=True, kw_only=True):
         return RUN_STEPS * math.ceil(self.round_steps / self.environments / RUN_STEPS)
 
     @property
+    def steps_in_round(self) -> int:
+        return self.steps_each * self.environments * self.workers
+
+    @property
     def stages(self) -> list[Stage]:
         """Of each round."""
-        steps, size = self._steps(), self.steps_each * self.environments
+        steps, size = self._steps(), self.steps_in_round
         return [stage for stage in steps for _ in range(math.ceil(steps[stage] / size))]
 
     def _steps(self) -> dict[Stage, int]:

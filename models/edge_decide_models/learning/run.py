@@ -25,6 +25,7 @@ from edge_decide_models.learning.policy.networks import Policy
 from edge_decide_models.learning.recipe import Rounds, Stage
 from edge_decide_models.learning.simulator import Episode, Simulator
 from edge_decide_models.learning.survey import explore, fingerprint
+from edge_decide_models.networks import team
 from edge_decide_models.training.calibration import least_familiarity, topics_of
 from edge_decide_models.training.export import Blueprint
 
@@ -52,7 +53,10 @@ class Run(ABC):
         if known:
             self.survey = checkpoints.rows_of(known.progress.survey, checkpoint)
         else:
-            self.survey = explore(simulators[0], recipe)
+            rows = [] if team.rank() else explore(simulators[0], recipe)
+            shared = team.gathered([stored(row, row.label) for row in rows] * (team.size() > 1))[0]
+            labelled = checkpoints.rows_of(shared, checkpoint)
+            self.survey = labelled or rows
         torch.set_num_threads(1)  # the simulators want the other cores
         torch.manual_seed(recipe.seed)
         self._build(text, known, is_resumed=saved is not None)
@@ -62,7 +66,7 @@ class Run(ABC):
             checkpoints.restore(self._parts(), saved.tensors, checkpoint)
         self.curve: list[Point] = saved.progress.curve if saved else []
         self._began = began - (self.curve[-1].seconds if self.curve else 0)
-        self._rng = np.random.default_rng([recipe.seed, len(self.curve)])
+        self._rng = np.random.default_rng([recipe.seed, len(self.curve), team.rank()])
         torch.manual_seed(int(self._rng.integers(2**63)))
 
     def advance(self) -> Point:
@@ -71,13 +75,20 @@ class Run(ABC):
         is_cloning, of_reward = number < of_cloning, len(stages) - of_cloning
         done = number / of_cloning if is_cloning else (number - of_cloning) / of_reward
         episodes, health = self._round(stages[number], done)
-        steps = (number + 1) * self._rounds.steps_each * self._rounds.environments
+        results = team.gathered((episodes, health))
+        episodes = [each for own, _ in results for each in own]
+        health = means_of([own for _, own in results])
+        steps = (number + 1) * self._rounds.steps_in_round
         seconds, means = time.monotonic() - self._began, means_of(episodes)
         self.curve.append(Point(stages[number], steps, seconds, len(episodes), means, health))
         return self.curve[-1]
 
     def save(self) -> None:
-        checkpoints.save(self._checkpoint, self._progress(), self._parts())
+        """Every worker must call it."""
+        for met in team.gathered(self.policy.observer.met)[1:]:
+            self.policy.observer.met.add(met)
+        if not team.rank():
+            checkpoints.save(self._checkpoint, self._progress(), self._parts())
 
     def export(self, base: Bundle, made: Mapping[str, Any], folder: Path) -> str:
         """Write the policy as an ordinary bundle, and give its id."""

@@ -4,17 +4,22 @@ import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from edge_decide.errors import DataError, RequestError, quoted, suggestion
+from edge_decide.model import Model
 from edge_decide.request.frames import parse_frames
 from edge_decide.request.menu import complete
 from edge_decide.request.request import parse_question, parse_situation
+from edge_decide.request.spelling import folded
+from edge_decide.vectors import State
+from edge_decide_models.data.records import blaming
 from edge_decide_models.data.rows import Row
+from edge_decide_models.learning.delay import Delay, LateAnswers
 from edge_decide_models.learning.environment import Environment, Step
 from edge_decide_models.learning.recipe import TRAINING_SEEDS
 
@@ -38,7 +43,10 @@ class Simulator:
     """What is to be decided now."""
     masks: Mapping[str, NDArray[Any]]
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(
+        self, environment: Environment, teacher: Model | None = None, delay: Delay = (0, 0)
+    ) -> None:
+        """A `teacher` takes the place of the environment's own."""
         for method in ("reset", "step"):
             if not callable(getattr(environment, method, None)):
                 raise _bad(f"{quoted(environment)} has no method {method}. Write one")
@@ -46,13 +54,17 @@ class Simulator:
             raise _bad("that is a Gymnasium environment. Wrap it in GymEnvironment")
         self._environment = environment
         self._advise: Callable[[], str] | None = getattr(environment, "advice", None)
+        self._teacher, self._memory = teacher, cast(State, None)
+        self._late = LateAnswers(environment, delay) if delay[0] else None
 
     @property
     def has_teacher(self) -> bool:
-        return self._advise is not None
+        return bool(self._teacher or self._advise)
 
     def reset(self, seed: int) -> None:
         self._seed, self.steps, self._return = seed, 0, 0.0
+        if self._late:
+            self._late.reset(seed)
         step = self._checked(self._environment.reset(seed))
         if step.is_last:
             raise _bad(f"{self._place} is already the last. Begin an episode with a choice")
@@ -64,6 +76,8 @@ class Simulator:
 
     def step(self, option: str) -> StepResult:
         self.steps += 1
+        if self._late:
+            option = self._late.in_force(option, self.row.menu.answers)
         step = self._checked(self._environment.step(option))
         self._return += float(step.reward)
         if not step.ended:
@@ -74,12 +88,20 @@ class Simulator:
         return StepResult(float(step.reward), None if step.ended else self.row, episode)
 
     def advice(self) -> str:
-        assert self._advise
-        option, answers = self._advise(), self.row.menu.answers
+        if self._teacher:
+            option = self._decision.best
+        else:
+            assert self._advise
+            option = self._advise()
+        answers = self.row.menu.answers
         if option not in answers:
             cause = f"at {self._place} the teacher chose {quoted(option)}, which is not open"
             raise _bad(f"{cause}; {suggestion(str(option), answers)}")
         return option
+
+    def opinion(self) -> Mapping[str, float]:
+        """The teacher's probability for each option. It may leave out those at zero."""
+        return self._decision.probabilities if self._teacher else {}
 
     def close(self) -> None:
         if close := getattr(self._environment, "close", None):
@@ -105,9 +127,24 @@ class Simulator:
         return step
 
     def _row(self, step: Step) -> Row:
+        row, self.masks = self._parsed(step), step.masks
+        if teacher := self._teacher:
+            seen = self._parsed(step.for_teacher) if step.for_teacher else row
+            frames = seen.frames if teacher.manifest.vision else ()
+            request = structs.replace(seen.request, frames=frames, stream="", reset=not self.steps)
+            with blaming(f"{self._place}, as the teacher sees it"):
+                self._decision, self._memory = teacher.step(request, self._memory)
+            given = {folded(fact.name) for fact in seen.situation.facts}
+            absent = {*map(folded, self._decision.bad_facts)} - given
+            if absent and not (self.steps or seen.situation.string):
+                cause = f"the teacher needs {quoted(sorted(absent))}, which {self._place} lacks"
+                raise _bad(f"{cause}. Give each Step what it needs, as for_teacher=")
+        return row
+
+    def _parsed(self, step: Step) -> Row:
         try:
             menu = menu_of(parse_question({"options": step.options}))
-            frames, self.masks = parse_frames(step.frame), step.masks
+            frames = parse_frames(step.frame)
             situation = parse_situation(step.situation, may_be_empty=bool(frames))
             return Row(self._place, situation, menu, None, frames)
         except RequestError as error:

@@ -10,14 +10,17 @@ from tqdm import tqdm
 from edge_decide.model import Model
 from edge_decide.streams import Streams
 from edge_decide_models.learning.curve import means_of
+from edge_decide_models.learning.delay import Delay
 from edge_decide_models.learning.environment import Environment
 from edge_decide_models.learning.simulator import Episode, Simulator, play
 
 
-def trial(environment: Environment, model: Model, episodes: int) -> dict[str, Episode]:
+def trial(
+    environment: Environment, model: Model, episodes: int, delay: Delay = (0, 0)
+) -> dict[str, Episode]:
     """The means of any `teacher`, and of `policy`, which plays `best` also where it abstains."""
     streams, reasons = Streams(), Counter[bool]()
-    with closing(Simulator(environment)) as simulator:
+    with closing(Simulator(environment, delay=delay)) as simulator:
 
         def best() -> str:
             request = structs.replace(simulator.row.request, stream="", reset=not simulator.steps)

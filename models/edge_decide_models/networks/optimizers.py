@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from edge_decide_models.networks import team
 from edge_decide_models.networks.device import quick_precision
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -24,7 +25,8 @@ def descend(
     optimizer.zero_grad()
     torch.autograd.backward(loss)
     groups = optimizer.param_groups
-    nn.utils.clip_grad_norm_([each for group in groups for each in group["params"]], most_norm)
+    team.share_gradients(parameters := [each for group in groups for each in group["params"]])
+    nn.utils.clip_grad_norm_(parameters, most_norm)
     for group in groups:
         group["lr"] = rate
     optimizer.step()

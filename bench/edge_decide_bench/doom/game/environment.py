@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from edge_decide_bench.doom.game.engine import Engine, Gauges
 from edge_decide_bench.doom.game.moves import WAIT
-from edge_decide_bench.doom.game.scenarios import CORRIDOR_LENGTH, Scenario
+from edge_decide_bench.doom.game.scenarios import CORRIDOR_LENGTH, TICS_PER_SECOND, Scenario
 from edge_decide_bench.doom.game.scoring import Events
 from edge_decide_models.learning.environment import Step
 from edge_decide_models.learning.recipe import PREVIOUS
@@ -25,11 +25,21 @@ class Game:
         self._gauges = self._when_asked = self.engine.gauges()
         self._total, self._since_asked = Events(), Events()
         self._tic, self._previous = self.engine.tic, ""
+        self._late_tics = 0
         return self.look()
 
     def step(self, option: str) -> Step:
-        self.hold(option, self.scenario.tics)
+        """The last buttons are held until the answer has come."""
+        held = self._previous or WAIT.id
+        if late := self._late_tics * (held != option and held in self._moves):
+            self.hold(held, late)
+        if not self.is_over:
+            self.hold(option, max(self.scenario.tics - late, 1))
         return self.look()
+
+    def delay(self, ms: float) -> None:
+        """An answer that comes within a tic is in time for that tic."""
+        self._late_tics = int(ms * TICS_PER_SECOND / 1000)
 
     def advice(self) -> str:
         return self.scenario.teacher(self.sight).id
@@ -81,7 +91,8 @@ class Game:
         status: dict[str, int | str] = {"health": self.sight.health, "ammo": self.sight.ammo}
         if self._previous:
             status[PREVIOUS] = self._previous
-        return Step(status, [*self._moves], frame=self.engine.picture(), masks=self.engine.masks())
+        frame, masks = self.engine.picture(), self.engine.masks()
+        return Step(status, [*self._moves], frame=frame, masks=masks, for_teacher=self._in_facts())
 
     def scores(self) -> dict[str, float]:
         return self.scenario.scores(self._total, self.engine.rivals_frags())

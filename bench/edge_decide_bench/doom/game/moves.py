@@ -50,6 +50,4 @@ ALL_BUTTONS = tuple(
     if not (fire and strafe)
 )
 """Gunner's 35, which never fire while strafing, and waiting."""
-WITHOUT_STRAFING = tuple(move for move in ALL_BUTTONS if not move.strafe)
-"""Eighteen, as many as Gev has."""
 STRAFING_AND_FIRING = (Move(strafe=LEFT), Move(strafe=RIGHT), Move(fire=True))

@@ -150,7 +150,8 @@ SCENARIOS = {
             moves.ALL_BUTTONS,
             _deathmatch_facts,
             teachers.deathmatch,
-            GUNNER,
+            # A death costs no frag, and the player is back at once.
+            GUNNER | {"deaths": -3.0, "suicides": -10.0, "injuries": -0.1, "medikits": 0.1},
             _deathmatch_scores,
             bots=8,
             runs=True,
@@ -161,8 +162,4 @@ SCENARIOS = {
 
 
 def from_pixels(scenario: Scenario) -> Scenario:
-    """The deathmatch is then played at Gev's pace, with as many options as Gev has."""
-    if scenario.bots:
-        teacher = teachers.deathmatch_without_strafing
-        scenario = replace(scenario, tics=4, moves=moves.WITHOUT_STRAFING, teacher=teacher)
     return replace(scenario, pixels=True)

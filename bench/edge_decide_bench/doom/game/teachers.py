@@ -9,10 +9,8 @@ from edge_decide_bench.doom.game import patrol
 from edge_decide_bench.doom.game.moves import BACK, FORWARD, RIGHT, Move
 from edge_decide_bench.doom.game.sight import Sight, Thing
 
-Turns = tuple[float, float, float]
+_TURNS = (5.3, 10.5, 21.0)
 """The degrees of a held turn in its first step, its second, and each after that."""
-
-_TURNS_IN_3_TICS, _TURNS_IN_4_TICS = (5.3, 10.5, 21.0), (7.0, 23.0, 28.0)
 _ROCKET_SPEED = 20
 _LAUNCH_TICS = 9
 """A rocket leaves this long after the trigger, wherever the player faces by then."""
@@ -86,14 +84,7 @@ def health_gathering_supreme(seen: Sight) -> Move:
     )
 
 
-def deathmatch_without_strafing(seen: Sight) -> Move:
-    """The same player at 4 tics a decision. Where it would slide along a wall, it turns from it."""
-    move = deathmatch(seen, _TURNS_IN_4_TICS)
-    is_blocked = move.walk == FORWARD and seen.walls[2] < 50
-    return Move(move.walk, move.turn or move.strafe * is_blocked, 0, move.fire)
-
-
-def deathmatch(seen: Sight, turns: Turns = _TURNS_IN_3_TICS) -> Move:
+def deathmatch(seen: Sight) -> Move:
     """Run laps through the pit, pick up what is needed, and fight whoever shows."""
     is_launching = not seen.can_fire and seen.since_trigger < _LAUNCH_TICS
     enemies = [e for e in seen.all("enemy")[:3] if e.range < 900 and abs(e.rise) < 45]
@@ -101,21 +92,21 @@ def deathmatch(seen: Sight, turns: Turns = _TURNS_IN_3_TICS) -> Move:
         return Move(FORWARD) if seen.walls[2] > 100 else Move(BACK, RIGHT, RIGHT)
     if enemies and (seen.ammo or is_launching):
         target = min(enemies, key=lambda enemy: enemy.range + 5 * abs(enemy.bearing))
-        return _fight(seen, target, is_launching, turns)
+        return _fight(seen, target, is_launching)
     if is_launching:
         return Move(BACK)
     wanted = [a for a in seen.all("ammunition")[:1] if a.range < (600 if seen.ammo < 6 else 200)]
     wanted += [kit for kit in seen.all("medikit")[:1] if seen.health < 55 and kit.range < 330]
     way = wanted[0].bearing if wanted else patrol.bearing(*seen.place)
     leftmost, left, front, right, rightmost = seen.walls
-    turn = _steer(seen, way, turns) if abs(way) > 6 else 0
+    turn = _steer(seen, way) if abs(way) > 6 else 0
     if front < 50 and abs(way) < 45:
         return Move(FORWARD, turn, _side(right + rightmost - left - leftmost) or RIGHT)
     walk = FORWARD if abs(way) < 85 else BACK * (abs(way) > 120)
     return Move(walk, turn, _side(way - 2 * seen.slide, 20))
 
 
-def _fight(seen: Sight, target: Thing, is_launching: bool, turns: Turns) -> Move:
+def _fight(seen: Sight, target: Thing, is_launching: bool) -> Move:
     """Close in, lead a target that is slow enough to hit, and keep clear of the blast."""
     _, left, front, right, _ = seen.walls
     slide = seen.slide * (seen.can_fire or seen.since_trigger < 6)  # it moves on until the launch
@@ -133,11 +124,11 @@ def _fight(seen: Sight, target: Thing, is_launching: bool, turns: Turns) -> Move
     reach = min(target.range, front + 37) - 60 if has_fired else target.range
     walk = BACK if reach < 135 + 8 * speed else FORWARD * (target.range > 170 + 8 * speed)
     if fire or is_launching:
-        return Move(walk, _steer(seen, aim, turns), 0, fire)
+        return Move(walk, _steer(seen, aim), 0, fire)
     is_hidden = front < min(target.range - 40, 200)
     return Move(
         walk,
-        _steer(seen, aim, turns),
+        _steer(seen, aim),
         _side(right - left) if is_hidden else _side(target.bearing, 5),
     )
 
@@ -146,9 +137,9 @@ def _side(rightwards: float, slack: float = 0) -> int:
     return (rightwards > slack) - (rightwards < -slack)
 
 
-def _steer(seen: Sight, degrees: float, turns: Turns) -> int:
+def _steer(seen: Sight, degrees: float) -> int:
     """A held turn speeds up, in either direction, so let go where the next step would overshoot."""
-    step = turns[(seen.turned != 0) + (abs(seen.turned) >= 8)]
+    step = _TURNS[(seen.turned != 0) + (abs(seen.turned) >= 8)]
     return _side(degrees, 0.45 * step)
 
 

@@ -138,9 +138,9 @@ def fit(
 
 def weights_of(head: FactsModule, table: Embeddings, scales: Scales) -> dict[str, NDArray[Any]]:
     return {
-        "table": table().detach().numpy(),
+        "table": table().detach().cpu().numpy(),
         **{f"scales.{name}": getattr(scales, name) for name in Scales.__struct_fields__},
-        **{f"head.{name}": tensor.numpy() for name, tensor in head.exported().items()},
+        **{f"head.{name}": tensor.cpu().numpy() for name, tensor in head.exported().items()},
     }
 
 

@@ -152,7 +152,11 @@ def beside_frame(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """With room for a frame's rows after the items. `is_seen` is 0 for a request with no frame."""
     pooling, linked, bias = settled
-    shares = (torch.arange(count) < GIST_ROWS) * GIST_ROWS**-0.5 * is_seen[:, None, None]
+    shares = (
+        (torch.arange(count, device=is_seen.device) < GIST_ROWS)
+        * GIST_ROWS**-0.5
+        * is_seen[:, None, None]
+    )
     unseen = ((1 - is_seen) * _HIDDEN)[:, None, None, None].expand(*bias.shape[:-1], count)
     return torch.cat([pooling, shares], dim=-1), linked, torch.cat([bias, unseen], dim=-1)
 

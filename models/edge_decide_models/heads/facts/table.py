@@ -23,6 +23,8 @@ class Embeddings(nn.Module):
         self._knots_in_scale = self.scale_of_knot.bincount()[:, None]
         places = self._centred(torch.from_numpy(scales.knots % 2).float()[:, None])
         self._places = places / (self._mean(places.square()).sqrt() + 1e-9)
+        for name in ("scale_of_knot", "_knots_in_scale", "_places"):  # they move with the module
+            self.register_buffer(name, vars(self).pop(name), persistent=False)
 
         self.names = nn.Parameter(torch.randn(names, INNER) / 2)
         self.bends = nn.Parameter(torch.zeros(len(scales.knots), INNER))
@@ -33,13 +35,15 @@ class Embeddings(nn.Module):
     def tilt(self) -> None:
         """Make each line steep, so that numbers stand out before anything is learned."""
         sizes = self._knots_in_scale
-        self.bends.add_((_TILT * torch.randn(len(sizes), INNER) / sizes)[self.scale_of_knot])
+        self.bends.add_(
+            (_TILT * torch.randn(len(sizes), INNER).to(sizes.device) / sizes)[self.scale_of_knot]
+        )
 
     def forward(self) -> Tensor:
         slopes = _SLOPE_GAIN * self.slopes.index_select(0, self.scale_of_knot)
         lines = self._centred(self.bends.cumsum(dim=0)) + slopes * self._places
         # The last row is only ever the knot above the last one, with a weight of zero.
-        return torch.cat([self.names, lines, torch.zeros(1, INNER)])
+        return torch.cat([self.names, lines, lines.new_zeros(1, INNER)])
 
     def penalty(self, done: float) -> Tensor:
         """It keeps a line flat wherever the data does not ask for more, as a tree would.
@@ -57,7 +61,7 @@ class Embeddings(nn.Module):
         return _LATE_COST * ((1 + _MINOR_COST * shortfall) * (bends + slopes)).sum()
 
     def _sum(self, of_knots: Tensor) -> Tensor:
-        sums = torch.zeros(len(self._knots_in_scale), of_knots.shape[1])
+        sums = of_knots.new_zeros(len(self._knots_in_scale), of_knots.shape[1])
         return sums.index_add(0, self.scale_of_knot, of_knots)
 
     def _mean(self, of_knots: Tensor) -> Tensor:

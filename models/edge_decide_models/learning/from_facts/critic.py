@@ -23,6 +23,7 @@ class Critic(nn.Module):
         self.value = nn.Sequential(
             nn.Linear(2 * INNER, 2 * INNER), nn.ReLU(), nn.Linear(2 * INNER, 1)
         )
+        self.to(observer.device)
         self.register_buffer("reward_squares", torch.zeros(2, dtype=torch.float64))
 
     def forward(self, batch: Batch) -> Tensor:
@@ -33,4 +34,4 @@ class Critic(nn.Module):
             for side in (batch.facts, batch.options)
         )
         values: Tensor = self.value(torch.cat([facts, options[batch.offer]], dim=-1))
-        return values.flatten()
+        return values.flatten().cpu()

@@ -11,6 +11,7 @@ from edge_decide_models.learning.policy.batches import Batch
 from edge_decide_models.learning.policy.networks import Policy
 from edge_decide_models.learning.policy.observer import View
 from edge_decide_models.learning.recipe import Recipe
+from edge_decide_models.networks import team
 from edge_decide_models.networks.optimizers import descend
 
 _EPOCHS = 2
@@ -45,7 +46,7 @@ class Ppo:
         temperature = 1.0
         while _entropy((log_probabilities / temperature).log_softmax(dim=1)) < wanted:
             temperature *= 1.1
-        self.policy.soften(temperature)
+        self.policy.soften(team.gathered(temperature)[0])
 
     def learn(self, trace: Trace, done: float, rng: np.random.Generator) -> dict[str, float]:
         """`done` is the share of PPO's rounds that are over."""
@@ -63,13 +64,19 @@ class Ppo:
             gain = torch.min(ratio * advantage, ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantage)
             entropy = _entropy(log_probabilities)
             entropies.append(entropy.item())
-            divergences.append((ratio - 1 - change).mean().item())
+            divergences.append(team.mean((ratio - 1 - change).mean()).item())
             if divergences[-1] > _MOST_DIVERGENCE:
                 break
             loss = -gain.mean() - recipe.entropy_bonus * (1 - done) * entropy
             descend(self.optimizer, loss, rate, _MOST_NORM)
         policy.shake()  # only between rounds, or it would pass for a change of policy
-        return {"entropy": float(np.mean(entropies)), "divergence": float(np.mean(divergences))}
+        reward = np.mean([step.reward for step in trace.steps])
+        health = {
+            "reward": reward,
+            "entropy": np.mean(entropies),
+            "divergence": np.mean(divergences),
+        }
+        return {name: float(value) for name, value in health.items()}
 
     def appraise(self, trace: Trace, rng: np.random.Generator) -> Tensor:
         """Each step's generalised advantage. The critic then learns from it."""
@@ -78,7 +85,9 @@ class Ppo:
         rewards = torch.tensor([step.reward for step in steps], dtype=torch.float64)
         goes_on = torch.tensor([not step.is_last for step in steps])
         returns = _discounted(rewards, discount * goes_on, lanes)
-        self.critic.reward_squares += torch.tensor([returns.square().sum(), len(returns)])
+        self.critic.reward_squares += team.mean(
+            torch.tensor([returns.square().sum(), len(returns)])
+        )
         squares, count = self.critic.reward_squares
         rewards = (rewards / ((squares / count).sqrt() + 1e-12)).float()
 

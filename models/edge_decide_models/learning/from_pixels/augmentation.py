@@ -36,10 +36,10 @@ def mirrored(asked: Asked) -> Asked:
 
 
 @lru_cache(4096)
-def mirrored_answer(menu: Menu, place: int) -> int:
-    """Both places are in the order of the logits."""
-    answer = _swapped(in_fixed_order(menu).sorted.answers[place])
-    return in_fixed_order(_menu(menu)).sorted.answers.index(answer)
+def mirrored_places(menu: Menu) -> list[int]:
+    """Of each option, in a mirror. All are in the order of the logits."""
+    answers = in_fixed_order(_menu(menu)).sorted.answers
+    return [answers.index(_swapped(each)) for each in in_fixed_order(menu).sorted.answers]
 
 
 def check_mirrors(options: tuple[str, ...]) -> None:

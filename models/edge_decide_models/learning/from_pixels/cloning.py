@@ -17,6 +17,7 @@ from edge_decide_models.networks.optimizers import Muon, descend
 _RUNS, _RUN_STEPS = 24, 4
 _LEARNING_RATE = 2.5e-3
 _WEIGHT_DECAY = 0.05
+_OF_ADVICE = 0.01
 
 
 class PixelCloning:
@@ -45,7 +46,7 @@ class PixelCloning:
             runs = self._varied(replay.draw(_RUNS, warm_up + _RUN_STEPS, spacing, rng), rng)
             state, runs = agent.state_after(runs, warm_up), runs.part(warm_up)
             thought, advice = agent(runs, state), runs["advice"].flatten().long()
-            loss = nn.functional.cross_entropy(thought.logits, advice)
+            loss = nn.functional.cross_entropy(thought.logits, _targets(runs, thought.logits))
             loss = loss + agent.side_loss(thought, runs) + agent.question_loss(self._questions, rng)
             descend(self.optimizer, loss, _LEARNING_RATE * rate)
             agreement.append((thought.logits.argmax(dim=1) == advice).float().mean().item())
@@ -58,12 +59,21 @@ class PixelCloning:
             steps["pixels"][run] = torch.from_numpy(steps["pixels"][run].copy()).flip(2).numpy()
             steps["masks"][run] = steps["masks"][run][..., ::-1]
             for at, step in enumerate(steps[run]):
-                step["advice"] = augmentation.mirrored_answer(
-                    asked[run, at].menu, int(step["advice"])
-                )
+                places = augmentation.mirrored_places(asked[run, at].menu)
+                step["advice"] = places[step["advice"]]
+                if len(places) <= len(step["shares"]):
+                    step["shares"][places] = step["shares"][: len(places)].copy()
                 asked[run, at] = augmentation.mirrored(asked[run, at])
         # A pupil that is always told what it did last learns to do that again.
         for run, at in np.argwhere(rng.random(steps.shape) < self._recipe.hide):
             situation, menu = asked[run, at]
             asked[run, at] = augmentation.Asked(augmentation.without_previous(situation), menu)
         return runs
+
+
+def _targets(runs: Runs, logits: Tensor) -> Tensor:
+    """A bundle's probabilities say which options are as good. Squared, they favour its `best`."""
+    targets = _OF_ADVICE * nn.functional.one_hot(runs["advice"].flatten().long(), logits.shape[1])
+    shares = runs["shares"].flatten(0, 1)[:, : logits.shape[1]].float().square()
+    targets[:, : shares.shape[1]] += shares
+    return targets / targets.sum(dim=1, keepdim=True)

@@ -42,7 +42,7 @@ class Thought(NamedTuple):
 
 
 class PixelPolicy(nn.Module):
-    """The reader and the memory are on a GPU if there is one. The head is too small to gain."""
+    """It is on a GPU if there is one. What it gives is on the CPU."""
 
     def __init__(self, observer: Observer, recipe: PixelRecipe, kinds: int, *, lstm: bool) -> None:
         super().__init__()
@@ -99,7 +99,7 @@ class PixelPolicy(nn.Module):
         """All that comes after the reader."""
         recalled, state = self.recall(summary, runs, state)
         rows = torch.cat([rows[:, :GIST_ROWS] + recalled, rows[:, GIST_ROWS:]], dim=1)
-        return *self._weigh(map(self.view, runs.asked.flat), rows.cpu()), state
+        return *self._weigh(map(self.view, runs.asked.flat), rows), state
 
     def recall(self, summary: Tensor, runs: Runs, state: Tensor) -> tuple[Tensor, Tensor]:
         if not self.memory.slots:
@@ -134,19 +134,18 @@ class PixelPolicy(nn.Module):
             return torch.zeros(())
         rows = [questions[at] for at in rng.integers(len(questions), size=_QUESTIONS_IN_A_BATCH)]
         views = [self.view(Asked(row.situation, row.menu)) for row in rows]
-        logits = self._weigh(views, torch.zeros(len(rows), 0, INNER))[0]
+        logits = self._weigh(views, torch.zeros(len(rows), 0, INNER, device=self.device))[0]
         right = [v.menu.answers.index(row.label or "") for v, row in zip(views, rows, strict=True)]
         return functional.cross_entropy(logits, torch.tensor(right)) / 4
 
     def _weigh(self, views: Iterable[View], rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         head, batch = self.policy.head, Batch(list(views), self.policy.observer)
         facts, options, settled = self.policy.read(batch)
-        pooling, linked, bias = beside_frame(settled, rows.shape[1], torch.ones(len(rows)))
+        pooling, linked, bias = beside_frame(settled, rows.shape[1], rows.new_ones(len(rows)))
         items = torch.cat([facts, head.digest(rows)], dim=1)
         gist = head.among_facts(pooling @ items)
-        closed = batch.closed if batch.closed.any() else None
-        logits = head.weigh(options + gist + linked, items, bias, closed)
-        return logits.masked_fill(batch.closed, CLOSED), ~batch.closed, gist[:, 0]
+        logits = head.weigh(options + gist + linked, items, bias, batch.closed_if_any)
+        return logits.masked_fill(batch.closed, CLOSED).cpu(), ~batch.closed.cpu(), gist[:, 0].cpu()
 
     def _view(self, asked: Asked) -> View:
         return self.policy.view(Row("a step", *asked, None))

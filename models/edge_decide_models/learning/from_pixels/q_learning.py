@@ -17,6 +17,7 @@ from edge_decide_models.data.rows import Row
 from edge_decide_models.learning.from_pixels.policy import PixelPolicy, Thought
 from edge_decide_models.learning.from_pixels.replay import Replay, Runs
 from edge_decide_models.learning.recipe import PixelRecipe
+from edge_decide_models.networks import team
 
 _RUNS, _RUN_STEPS = 32, 5
 _WEIGHT_DECAY = 0.01
@@ -50,7 +51,9 @@ class _Noise(nn.Module):
         if not self.training:
             return output
         shape = len(given), *[1] * (given.ndim - 2)  # all of a step's options share it
-        before, after = (torch.randn(*shape, each.shape[-1]) for each in (given, output))
+        before, after = (
+            torch.randn(*shape, each.shape[-1], device=each.device) for each in (given, output)
+        )
         before, after = (each.sign() * each.abs().sqrt() for each in (before, after))
         return output + functional.linear(given * before, self.weight, self.bias) * after
 
@@ -122,6 +125,7 @@ class QLearning:
             torch.autograd.backward(
                 loss, inputs=[*online.value.parameters()] if is_settling else None
             )
+            team.share_gradients([*online.parameters()])
             nn.utils.clip_grad_value_(online.parameters(), _CLIP)
             self.optimizer.step()
         agent.reader.dropout.p = 0
@@ -142,7 +146,7 @@ class QLearning:
     def _targets(self, whole: Runs, values: Tensor, warm_up: int) -> Tensor:
         """Double Q(λ): the online network picks each next option, and the target one values it."""
         runs, largest = whole.part(warm_up), self.online.get_buffer("largest_reward")
-        largest.clamp_(min=runs["reward"].abs().max())
+        largest.clamp_(min=max(team.gathered(runs["reward"].abs().max().item())))
         rewards, ended, timed_out = (
             runs["reward"] / largest.clamp(min=1e-9),
             runs["ended"],

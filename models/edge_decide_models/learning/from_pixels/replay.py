@@ -13,7 +13,7 @@ from edge_decide.errors import DataError
 from edge_decide.inputs.pictures import Size
 
 
-def step_type(size: Size, masks: tuple[int, ...]) -> np.dtype[np.void]:
+def step_type(size: Size, masks: tuple[int, ...], options: int) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("pixels", np.uint8, (size[1], size[0], 3)),
@@ -21,6 +21,7 @@ def step_type(size: Size, masks: tuple[int, ...]) -> np.dtype[np.void]:
             ("lstm", np.float16, SUMMARY),  # as it was before this step
             ("number", np.int32),  # in its episode
             ("advice", np.int32),
+            ("shares", np.float16, (options,)),  # the teacher's probability for each option
             ("action", np.int32),
             ("reward", np.float32),
             ("ended", np.bool_),

@@ -34,7 +34,8 @@ class FrameCollector:
             simulator.begin(self._rng)
         self._state = agent.blank(len(simulators))
         self._kinds = sorted(simulators[0].masks)
-        self._type = step_type(agent.reader.size, (len(self._kinds), *agent.mask_shape))
+        options = len(agent.policy.observer.learned)
+        self._type = step_type(agent.reader.size, (len(self._kinds), *agent.mask_shape), options)
         self.replay = Replay(len(simulators), length, self._type)
 
     @torch.no_grad()
@@ -75,7 +76,10 @@ class FrameCollector:
             if self._kinds or simulator.masks:
                 step["masks"] = 255 * self._masks(simulator)
             if simulator.has_teacher:
-                step["advice"] = self._agent.view(asked).menu.answers.index(simulator.advice())
+                answers, shares = self._agent.view(asked).menu.answers, simulator.opinion()
+                step["advice"] = answers.index(simulator.advice())
+                if len(answers) <= len(step["shares"]):
+                    step["shares"][: len(answers)] = [shares.get(each, 0) for each in answers]
         return now
 
     def _masks(self, simulator: Simulator) -> np.typing.NDArray[np.float32]:

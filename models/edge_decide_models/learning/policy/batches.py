@@ -1,7 +1,7 @@
 """Views side by side, as tensors."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,19 +16,18 @@ class Packed:
     """Several lists of items, padded to one length."""
 
     def __init__(self, lists: Sequence[Items], observer: Observer) -> None:
+        put = partial(torch.as_tensor, device=observer.device)
         words = padded([items.words for items in lists], -1)
         self.used, places = np.unique(words.clip(0), return_inverse=True)
-        self.wordings = torch.from_numpy(observer.wordings(self.used))
-        self.words = torch.from_numpy(places.reshape(words.shape))
+        self.wordings = put(observer.wordings(self.used))
+        self.words = put(places.reshape(words.shape))
         """Each item's row in `wordings`."""
-        self.is_item = torch.from_numpy(words >= 0).float()
+        self.is_item = put(words >= 0).float()
         owners = np.concatenate([items.owners for items in lists])
         firsts = np.arange(0, words.size, words.shape[1])
-        self._owners = torch.from_numpy(
-            owners + firsts.repeat([len(each.owners) for each in lists])
-        )
-        self._rows = torch.from_numpy(np.concatenate([items.rows for items in lists]))
-        self._weights = torch.from_numpy(np.concatenate([items.weights for items in lists]))
+        self._owners = put(owners + firsts.repeat([len(each.owners) for each in lists]))
+        self._rows = put(np.concatenate([items.rows for items in lists]))
+        self._weights = put(np.concatenate([items.weights for items in lists]))
 
     def vectors(self, of_wordings: Tensor, table: Tensor) -> Tensor:
         """[lists, items, INNER]: each item's wording, plus the code of its names and numbers."""
@@ -42,18 +41,18 @@ class Batch:
 
     def __init__(self, views: Sequence[View], observer: Observer) -> None:
         self.views, self._observer = views, observer
+        put = partial(torch.as_tensor, device=observer.device)
         numbers: dict[Items, int] = {}
-        self.offer = torch.tensor([numbers.setdefault(v.options, len(numbers)) for v in views])
+        self.offer = put([numbers.setdefault(v.options, len(numbers)) for v in views])
         """Of each view."""
         self._offers = list(numbers)
         edges = padded([np.append(each.starts, len(each.words)) for each in numbers], -1)
         starts, ends, item = edges[:, :-1], edges[:, 1:], np.arange(edges.max())
-        self.starts = torch.from_numpy(np.where(ends < 0, 0, starts))
-        self.members = torch.from_numpy(
-            (starts[..., None] <= item) & (item < ends[..., None])
-        ).float()
-        self.closed = torch.from_numpy(ends < 0)[self.offer]
+        self.starts = put(np.where(ends < 0, 0, starts))
+        self.members = put((starts[..., None] <= item) & (item < ends[..., None])).float()
+        self.closed = put(ends < 0)[self.offer]
         """[views, options]: true for the padding."""
+        self.closed_if_any = self.closed if (ends < 0).any() else None
 
     @cached_property
     def facts(self) -> Packed:

@@ -31,6 +31,7 @@ from edge_decide_models.heads.facts.network import FactsModule
 from edge_decide_models.heads.facts.table import Embeddings
 from edge_decide_models.learning.policy.batches import Batch
 from edge_decide_models.learning.policy.observer import Observer, View, unbounded
+from edge_decide_models.networks.device import best_device
 
 CLOSED = -1e4
 _NOISE_ROWS = 256
@@ -48,7 +49,7 @@ class Policy(nn.Module, ABC):
     def __init__(self, observer: Observer) -> None:
         super().__init__()
         self.observer = observer
-        self._noise = torch.zeros(_NOISE_ROWS, WIDTH)
+        self._noise = torch.zeros(_NOISE_ROWS, WIDTH, device=observer.device)
 
     def view(self, row: Row) -> View:
         return self.observer.view(row)
@@ -59,11 +60,11 @@ class Policy(nn.Module, ABC):
         `states` are from before each run, and those that come back are from after it.
         """
         logits, states = self._logits(batch, states, is_first)
-        return logits.masked_fill(batch.closed, CLOSED).log_softmax(dim=-1), states
+        return logits.masked_fill(batch.closed, CLOSED).log_softmax(dim=-1).cpu(), states.cpu()
 
     def shake(self) -> None:
         """Move the encoder's rows as another CPU would, so that nothing rests on their rounding."""
-        self._noise = self._noise_size * torch.randn(_NOISE_ROWS, WIDTH)
+        self._noise = self._noise_size * torch.randn_like(self._noise)
 
     @torch.no_grad()
     def soften(self, temperature: float) -> None:
@@ -89,12 +90,15 @@ class FactsPolicy(Policy):
     _noise_size = ROW_NOISE
 
     def __init__(self, observer: Observer, *, memory: bool) -> None:
+        observer.device = best_device()
         super().__init__(observer)
         self.schema, self.has_memory = observer.schema, memory
         self.knows_new_options = observer.reader.compares_options
         self.head = FactsModule(memory=memory)
         self.table = Embeddings(observer.reader.name_count, observer.scales)
         self._usual = Batch(list(map(observer.view, observer.usual)), observer).facts
+        self._usual_items = self._usual.is_item.flatten().nonzero()[:, 0]
+        self.to(observer.device)
 
     def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
         head, (facts, options, (pooling, linked, bias)) = self.head, self.read(batch)
@@ -102,8 +106,7 @@ class FactsPolicy(Policy):
         if self.has_memory:
             recalled, states = self._recall(batch.views, gist, states, is_first)
             gist = gist + recalled
-        closed = batch.closed if batch.closed.any() else None
-        return head.weigh(options + gist + linked, facts, bias, closed), states
+        return head.weigh(options + gist + linked, facts, bias, batch.closed_if_any), states
 
     def read(self, batch: Batch) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
         """The vectors of the facts and of the options, and what their words settle."""
@@ -121,12 +124,13 @@ class FactsPolicy(Policy):
 
     def _centre(self, table: Tensor) -> None:
         facts = self._usual.vectors(self.head.read(self._usual.wordings), table)
-        self.head.centre_on(facts[self._usual.is_item > 0])
+        self.head.centre_on(facts.flatten(0, 1).index_select(0, self._usual_items))
 
     def _recall(
         self, views: Sequence[View], gist: Tensor, states: Tensor, is_first: Tensor
     ) -> tuple[Tensor, Tensor]:
         is_sound = torch.tensor([view.is_sound for view in views]).reshape(is_first.shape)
+        is_sound, states, is_first = (x.to(gist.device) for x in (is_sound, states, is_first))
         taken = []
         for at, each in enumerate(gist.reshape(*is_first.shape, INNER).unbind(1)):
             states = states * ~is_first[:, at, None]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import torch
 from msgspec import Struct, structs
 
 from edge_decide.abstention.negations import negations_in
@@ -67,12 +68,21 @@ class Met(Struct):
     """Facts that failed, went missing or held a name that the survey did not meet."""
     untrained: set[str] = set()
 
+    def add(self, other: "Met") -> None:
+        for scale, ends in other.ranges.items():
+            both = (*ends, *self.ranges.get(scale, ()))
+            self.ranges[scale] = min(both), max(both)
+        for name in self.__struct_fields__[1:]:
+            getattr(self, name).update(getattr(other, name))
+
 
 class Observer:
     def __init__(
         self, rows: Sequence[Row], schema: Schema, learned: Sequence[str], text: TextEncoder
     ) -> None:
         self.met = Met()
+        self.device = torch.device("cpu")
+        """Where its batches go."""
         self.schema, self.learned, self.text = schema, tuple(learned), text
         self.reader = FeatureReader(unbounded(schema), learned, as_text=False)
         self.words = Words(text)
