@@ -4,9 +4,12 @@ from functools import cache
 
 import torch
 
+from edge_decide_models.networks import team
+
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Workers that took turns on one GPU would be slower than on their own cores."""
+    return torch.device("cuda" if team.size() == 1 and torch.cuda.is_available() else "cpu")
 
 
 @cache

@@ -6,6 +6,7 @@ from torch import nn
 
 from edge_decide_models.learning.from_facts.rollout import Trace
 from edge_decide_models.learning.policy.networks import Policy
+from edge_decide_models.networks import team
 from edge_decide_models.networks.optimizers import descend, warm_cosine
 
 _PASSES = 4
@@ -30,7 +31,7 @@ class Cloning:
         runs = torch.cat([self.lessons.runs(policy, rng) for _ in range(_PASSES)])
         runs = runs[: _PASSES * len(trace) // runs.shape[1]]
         agreement = []
-        for some in torch.split(runs, _BATCH_STEPS // runs.shape[1]):
+        for some in torch.split(runs, team.share_of(_BATCH_STEPS, 2) // runs.shape[1]):
             policy.shake()
             steps, log_probabilities = self.lessons.replay(policy, some)
             advice = torch.tensor([step.advice for step in steps])

@@ -12,6 +12,7 @@ from edge_decide_models.learning.from_pixels import augmentation
 from edge_decide_models.learning.from_pixels.policy import PixelPolicy
 from edge_decide_models.learning.from_pixels.replay import Replay, Runs
 from edge_decide_models.learning.recipe import PixelRecipe
+from edge_decide_models.networks import team
 from edge_decide_models.networks.optimizers import Muon, descend
 
 _RUNS, _RUN_STEPS = 24, 4
@@ -41,9 +42,10 @@ class PixelCloning:
         # With steps this far apart, each frame is encoded once and serves in three lessons.
         spacing = 1 if agent.memory.has_lstm else history or 1
         warm_up, agreement = agent.warm_up // spacing, []
-        for _ in range(math.ceil(lessons / (_RUNS * _RUN_STEPS))):
+        count = team.share_of(_RUNS, 2)
+        for _ in range(math.ceil(lessons / (count * _RUN_STEPS))):
             agent.policy.shake()
-            runs = self._varied(replay.draw(_RUNS, warm_up + _RUN_STEPS, spacing, rng), rng)
+            runs = self._varied(replay.draw(count, warm_up + _RUN_STEPS, spacing, rng), rng)
             state, runs = agent.state_after(runs, warm_up), runs.part(warm_up)
             thought, advice = agent(runs, state), runs["advice"].flatten().long()
             loss = nn.functional.cross_entropy(thought.logits, _targets(runs, thought.logits))
