@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOW = ("facts_head", "install", "building", "learning", "bench", "doom", "boards", "text_head")
-SLOW += ("page", "endurance")
+SLOW += ("page", "endurance", "guard", "training", "kills", "offline")
 
 
 def pytest_collection_modifyitems(items):

@@ -55,8 +55,8 @@ _PIXELS = {
     ),
     "deadly_corridor": _SEEING,
     "defend_the_center": structs.replace(_SEEING, history=2, flip=0.25, dagger_steps=81_920),
-    "health_gathering_supreme": structs.replace(_SEEING, flip=0.5, dagger_steps=245_760),
-    "deathmatch": structs.replace(_SEEING, flip=0.1, dagger_steps=196_608),
+    "health_gathering_supreme": structs.replace(_SEEING, dagger_steps=245_760),
+    "deathmatch": structs.replace(_SEEING, dagger_steps=131_072),
 }
 _TEACHERS = {"deathmatch": "facts", "health_gathering_supreme": "no_memory"}
 _DEAREST_SHOT = -2.0

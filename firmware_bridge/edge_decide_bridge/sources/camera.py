@@ -36,8 +36,7 @@ class CameraConfig(VideoSettings, LinkConfig, frozen=True, kw_only=True):
     example = """
         # A request that brings no frame is about this camera's present picture.
         #[[camera]]
-        #device = "/dev/v4l/by-id/usb-example-video-index0"
-        #url = "rtsp://192.0.2.9/stream"  # in place of a device
+        #device = "/dev/v4l/by-id/usb-example-video-index0"  # or url = "rtsp://192.0.2.9/stream"
         #max_age_ms = 1000  # an older picture is an abstention
         #every_ms = 500  # it also decides by itself, this often
         #on_change = false  # true: but only when the picture has changed

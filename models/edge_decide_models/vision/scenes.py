@@ -50,7 +50,7 @@ def _limited(rows: Numbers, folds: Indexes, firsts: NDArray[np.bool_]) -> Modes:
     held = np.zeros(len(rows))
     for own in (folds == fold for fold in np.unique(folds)):
         held[own] = 0 if own.all() else _gaussian(rows[~own], 1).distances(rows[own])[:, 0]
-    real = _ROOM * np.quantile(held[firsts], 0.99) if firsts.any() else 0
+    real = _ROOM * np.quantile(held[firsts] if firsts.any() else held, 0.998)
     return _gaussian(rows, max(real, np.quantile(held, 0.97), rows.shape[1]))
 
 
@@ -59,7 +59,7 @@ def with_variants(pictures: Sequence[Pixels], seed: int) -> Iterator[list[Pixels
     rng = np.random.default_rng(seed)
     for at in evenly(np.arange(len(pictures)), _MOST_PICTURES).tolist():
         views = [*views_of(pictures[at], 4, rng)]
-        yield [*views, in_grey(views[at % 2])]
+        yield [*views, *map(in_grey, views[:2])]
 
 
 def _gaussian(rows: Numbers, limit: float) -> Modes:

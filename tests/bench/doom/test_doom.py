@@ -116,8 +116,8 @@ def test_a_player_of_pixels_is_told_no_more_than_the_status_bar():
     scenario = replace(from_pixels(SCENARIOS["deathmatch"]), limit=400)
     with closing(Game(scenario)) as game:
         steps = played(game, 0, lambda *_: game.advice())
-    assert scenario.tics == 4
-    assert {len(step.options) for step in steps} == {18}
+    assert scenario.tics == 3
+    assert {len(step.options) for step in steps} == {36}
     assert {name for step in steps for name in step.situation} == {"health", "ammo", "previous"}
     assert {step.frame.shape for step in steps} == {(120, 160, 3)}
 

@@ -203,7 +203,7 @@ def test_beyond_loopback_it_needs_a_good_token(tmp_path):
         (["0.0.0.0:0"], "needs a token"),
         (["[::]:0"], "needs a token"),
         ([0, "--token-file", tmp_path / "short"], "is not 16 to"),
-        ([0, "--token-file", tmp_path / "none"], "cannot read the token"),
+        ([0, "--token-file", tmp_path / "none"], "cannot read the secret"),
     ]:
         assert cause in run("serve", "--http", *flags).stderr
 

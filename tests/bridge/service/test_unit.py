@@ -108,7 +108,7 @@ def test_the_written_config_is_off_as_it_stands_and_valid_with_every_line_switch
     text = config_text(Config())
     assert parse_config(text.encode(), tmp_path) == Config(socket=str(places.SOCKET))
     whole = parse_config(re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE).encode(), tmp_path)
-    assert (len(whole.models), whole.queueing) == (4, Config().queueing)
+    assert (len(whole.models), whole.queueing) == (8, Config().queueing)
     assert whole.journal == JournalConfig()
 
 

@@ -36,7 +36,7 @@ def trained(request, tmp_path_factory):
         for phrase in phrases.split("|")
         for frame in ("{}", "line 2: {}", "{}, thanks")
     ]
-    train(folder, rows, "--head", request.param)
+    train(folder, rows, "--head", request.param, *["--epochs", 20] * (request.param == "cross"))
     return Decider.load(folder)
 
 

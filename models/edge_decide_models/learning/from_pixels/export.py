@@ -65,6 +65,6 @@ def write_reader(
     draws = min(_MOST_DRAWS, len(replay) // 4)
     met = (each for _ in range(draws) for [each] in replay.draw(_DRAW, 1, 1, rng).steps["pixels"])
     vision = structs.replace(vision, reads_grey=reads_grey)
-    groups = (replay.draw(_DRAW // 4, 1, 1, rng).steps["pixels"][:, 0] for _ in range(draws))
+    groups = (x for _ in range(draws) for x in replay.draw(_DRAW // 4, 1, 1, rng).steps["pixels"])
     scenes = known_scenes(groups, folder / vision.reader.name)
     return vision, blank_pictures.plain_looks(met), scenes
