@@ -18,14 +18,16 @@ _FACTS = {
     ),
     "deathmatch": structs.replace(
         _COMMON,
-        survey_steps=8192,
+        survey_steps=6144,
         clone_steps=32_768,
-        dagger_steps=98_304,
-        ppo_steps=262_144,
-        round_steps=8192,
+        dagger_steps=163_840,
+        ppo_steps=1_032_192,
+        round_steps=16_384,
+        delay=(30, 45),
         discount=0.98,
-        learning_rate=1.5e-4,
-        entropy_bonus=0.002,
+        learning_rate=5e-4,
+        entropy_bonus=0.003,
+        habit_steps=1,
     ),
 }
 _CROSS = structs.replace(
@@ -56,7 +58,7 @@ _PIXELS = {
     "deadly_corridor": _SEEING,
     "defend_the_center": structs.replace(_SEEING, history=2, flip=0.25, dagger_steps=81_920),
     "health_gathering_supreme": structs.replace(_SEEING, dagger_steps=245_760),
-    "deathmatch": structs.replace(_SEEING, dagger_steps=131_072),
+    "deathmatch": structs.replace(_SEEING, clone_steps=24_576, dagger_steps=270_336),
 }
 _TEACHERS = {"deathmatch": "facts", "health_gathering_supreme": "no_memory"}
 _DEAREST_SHOT = -2.0
