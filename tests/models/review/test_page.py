@@ -10,8 +10,11 @@ pytest.importorskip("playwright")
 
 from playwright.sync_api import expect, sync_playwright
 
+from edge_decide_bridge import SocketClient
+from operating import until
 from reviewing import machine_at_work, review
-from support import run_json
+from scenes import SCREWS, album, plate
+from support import run_json, service
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -112,3 +115,18 @@ def test_users_text_stays_text_and_a_request_can_be_tried(page, short_path):
         page.get_by_role("button", name="Ask and explain").click()
         expect(page.locator("#tried table")).to_contain_text("belt")
         assert not page.locator("#made, img").count()
+
+
+def test_a_part_is_shown_with_where_it_differs(page, short_path):
+    rng, model = np.random.default_rng(0), short_path / "model"
+    album(short_path, {"good": [plate(rng) for _ in range(10)]})
+    run_json("train", short_path / "good", "--normal", "--picture-size", "128x96", "--out", model)
+    (config := short_path / "config").write_text('version = 1\n[journal]\npath = "journal"')
+    socket = "--socket", short_path / "s"
+    with service("--config", config, "--model", model, *socket), SocketClient(socket[1]) as client:
+        assert client.decide(frames=plate(rng, without=SCREWS[0])).best == "abnormal"
+        until(lambda: not client.status().journal.waiting)
+        with review(*socket) as process:
+            page.goto(f"{process.address}#label")
+            expect(page.get_by_alt_text("Where it differs")).to_have_js_property("complete", True)
+            assert page.get_by_alt_text("Where it differs").evaluate("x => x.naturalWidth") > 0
