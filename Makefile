@@ -16,14 +16,14 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Hundreds of processes start, and without its cache each would compile torch or NumPy again.
 unexport PYTHONDONTWRITEBYTECODE
 # Tests run side by side, where the spare threads of torch and BLAS would only spin.
-test quick test-oldest: export OMP_NUM_THREADS := 1
+test test-long quick test-oldest: export OMP_NUM_THREADS := 1
 
 # For the long runs, which share the helpers of the tests.
 figures review-figures photo-figures plant-chaos plant-speed faulty-line endurance floods guest test-armhf: export PYTHONPATH := $(abspath tests)
 
 .PHONY: demo demo-review test quick docs lint graphs head figures faulty-line fuzz endurance floods guest wheels
 .PHONY: demo-modbus demo-poller demo-mqtt demo-micropython plant-chaos plant-speed
-.PHONY: review-figures photo-figures test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
+.PHONY: review-figures photo-figures test-long test-oldest test-jetpack test-cortex-a72 test-cortex-a76 test-armhf $(LITE)
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/simulated_machine.py
@@ -38,6 +38,9 @@ demo-modbus demo-poller demo-mqtt demo-micropython: demo-%: $(VENV)/.core
 
 test: lint
 	$(BIN)/pytest $(PARALLEL) --durations 10
+
+test-long: $(VENV)/.dev
+	$(BIN)/pytest $(PARALLEL) -m long
 
 quick: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -24,7 +24,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TEXTS = [BELT, "Der Riemen quietscht, und der Motor wird heiß", "油が少ない"]
 
 
-@pytest.fixture(scope="module", params=[DEEPER, MULTILINGUAL])
+@pytest.fixture(scope="module", params=[DEEPER, pytest.param(MULTILINGUAL, marks=pytest.mark.long)])
 def other(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("base")
     backends = ["--backend", "onnx-int8", "--backend", "tflite-int8"]

@@ -32,6 +32,7 @@ def switch_cores_off(guest, present, online, listed):
     (guest / "proc/cpuinfo").write_text("".join(cores))
 
 
+@pytest.mark.long
 def test_it_serves_on_an_orin_with_cores_switched_off(tool, models, tmp_path, socket_path):
     tool("qemu-aarch64"), tool("mmdebstrap")
     jetpack_6 = ["--no-compile", ".", "onnxruntime==1.23.*", "numpy==1.26.*"]

@@ -29,6 +29,7 @@ grep sa_family /run/calls
 """
 
 
+@pytest.mark.long
 def test_it_installs_and_runs_with_only_loopback_and_calls_nobody(tool, models, tmp_path):
     for name in ("unshare", "ip", "strace"):
         tool(name)

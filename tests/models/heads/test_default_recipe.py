@@ -52,6 +52,7 @@ def test_the_shipped_model_follows_rules_that_it_never_met(default):
         assert figures.precision > 0.9
 
 
+@pytest.mark.long
 def test_tuning_learns_and_the_export_agrees(cases, tmp_path, monkeypatch):
     """On two layers with random weights, since the real ones take half an hour."""
     monkeypatch.setattr(network, "LAYERS", 2)
