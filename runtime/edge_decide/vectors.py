@@ -1,9 +1,9 @@
 """Arrays of numbers, and the directions and cosines that texts are compared by."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,3 +36,22 @@ def log_shares(logits: Numbers) -> Numbers:
     below = logits - logits.max(axis=-1, keepdims=True)
     shares: Numbers = below - np.log(np.exp(below).sum(axis=-1, keepdims=True))
     return shares
+
+
+_Stored = TypeVar("_Stored", bound="Stored")
+
+
+class Stored:
+    """A dataclass of arrays, which a bundle keeps as the tensors `prefix.field`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    prefix: ClassVar[str]
+
+    @classmethod
+    def of(cls: type[_Stored], tensors: Mapping[str, NDArray[Any]], prefix: str = "") -> _Stored:
+        prefix = prefix or cls.prefix
+        return cls(*[tensors[f"{prefix}.{name}"] for name in cls.__dataclass_fields__])
+
+    def tensors(self, prefix: str = "") -> dict[str, NDArray[Any]]:
+        prefix = prefix or self.prefix
+        return {f"{prefix}.{name}": np.asarray(x, order="C") for name, x in vars(self).items()}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_decide.inputs.features import FeatureReader, Features
-from edge_decide.vectors import Floats, Indexes, Numbers
+from edge_decide.vectors import Floats, Indexes, Numbers, Stored
 
 _HEAVY_TAILS = 30
 """Student's degrees of freedom. A plain Gaussian would be far too sure of a distant row."""
@@ -16,7 +16,7 @@ _MOST_BLAMED = 3
 
 
 @dataclass(frozen=True)
-class Modes:
+class Modes(Stored):
     """Those of one label lie together, and each label has at least one."""
 
     means: Numbers
@@ -27,13 +27,6 @@ class Modes:
     """Where each label's modes start."""
     limits: Numbers
     """Beyond this squared distance, a row is unlike that mode."""
-
-    @classmethod
-    def of(cls, tensors: Mapping[str, NDArray[Any]], prefix: str) -> "Modes":
-        return cls(*[tensors[f"{prefix}.{name}"] for name in cls.__dataclass_fields__])
-
-    def tensors(self, prefix: str) -> dict[str, NDArray[Any]]:
-        return {f"{prefix}.{name}": np.ascontiguousarray(each) for name, each in vars(self).items()}
 
     def distances(self, rows: Numbers) -> Numbers:
         """[rows, modes]: squared Mahalanobis distances."""

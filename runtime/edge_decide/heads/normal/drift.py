@@ -5,15 +5,12 @@ only so fast, so a step or a quick ramp stays a difference. A level counts as dr
 gone further than it did in training. During an alarm, only those that drifted in training go on.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_decide.abstention.modes import Modes
-from edge_decide.vectors import Numbers
+from edge_decide.vectors import Numbers, Stored
 
 _SPEED_MEMORY = 0.01
 _OFF = 3.0
@@ -21,7 +18,7 @@ _OFF = 3.0
 
 
 @dataclass(frozen=True)
-class Drift:
+class Drift(Stored):
     deviations: Numbers
     eagerness: Numbers
     most_speed: Numbers
@@ -32,12 +29,7 @@ class Drift:
     high: Numbers
     """No reading drifts beyond these."""
 
-    @classmethod
-    def of(cls, tensors: Mapping[str, NDArray[Any]]) -> "Drift":
-        return cls(*[tensors[f"drift.{name}"] for name in cls.__dataclass_fields__])
-
-    def tensors(self) -> dict[str, NDArray[Any]]:
-        return {f"drift.{name}": each for name, each in vars(self).items()}
+    prefix = "drift"
 
     def start(self, row: Numbers, modes: Modes) -> Numbers:
         """The levels and their speeds, for a stream's first row."""

@@ -1,17 +1,14 @@
 """A linear probe on what a backbone makes of a picture."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_decide.encoders.picture import Seen, Vision
 from edge_decide.heads.regression import as_logits
 from edge_decide.inputs.pictures import Size
-from edge_decide.vectors import Floats, Numbers, cosines, log_shares
+from edge_decide.vectors import Floats, Numbers, Stored, cosines, log_shares
 
 LEADING = 8
 """The trees that weigh facts beside a picture see this many of its coordinates."""
@@ -19,7 +16,7 @@ _LAYOUT_SIDE = 4
 
 
 @dataclass(frozen=True)
-class Probe:
+class Probe(Stored):
     """Ridge regression on the training pictures' principal axes."""
 
     mean: Floats
@@ -31,12 +28,7 @@ class Probe:
     known: Floats
     """For each axis, from 0 to 1: how well the training pictures cover it."""
 
-    @classmethod
-    def of(cls, tensors: Mapping[str, NDArray[Any]]) -> "Probe":
-        return cls(*[tensors[f"probe.{name}"] for name in cls.__dataclass_fields__])
-
-    def tensors(self) -> dict[str, NDArray[Any]]:
-        return {f"probe.{name}": np.ascontiguousarray(each) for name, each in vars(self).items()}
+    prefix = "probe"
 
     def coordinates(self, vectors: Floats) -> Floats:
         directions = unit_rows((vectors[..., : len(self.mean)] - self.mean) * self.scale)

@@ -4,24 +4,21 @@ One compares it with the same place on a good part, and finds what is missing. T
 it with any place, and so also works where no two good parts are alike.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_decide.encoders.session import OnnxSession
 from edge_decide.inputs.pictures import Size
-from edge_decide.vectors import Floats, Indexes
+from edge_decide.vectors import Floats, Indexes, Stored
 
 GRAPH = Path(__file__).with_name("product.onnx")
 
 
 @dataclass(frozen=True)
-class Inspector:
+class Inspector(Stored):
     usual: Floats
     """Each cell's mean row."""
     in_place: Floats
@@ -34,12 +31,7 @@ class Inspector:
     gaps: Floats
     """How far each of those is from its like on other parts."""
 
-    @classmethod
-    def of(cls, tensors: Mapping[str, NDArray[Any]]) -> "Inspector":
-        return cls(*[tensors[f"cells.{name}"] for name in cls.__dataclass_fields__])
-
-    def tensors(self) -> dict[str, NDArray[Any]]:
-        return {f"cells.{name}": np.ascontiguousarray(each) for name, each in vars(self).items()}
+    prefix = "cells"
 
     def maps(self, rows: Floats, grid: Size) -> Floats:
         """[2, lines, columns]"""

@@ -1,17 +1,14 @@
 """Boosted trees, all walked at once."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_decide.vectors import Indexes, Numbers
+from edge_decide.vectors import Indexes, Numbers, Stored
 
 
 @dataclass(frozen=True)
-class Forest:
+class Forest(Stored):
     """All trees' nodes. A node's two children lie side by side, and a leaf is its own child."""
 
     roots: Indexes
@@ -22,12 +19,7 @@ class Forest:
     values: Numbers
     depth: Indexes
 
-    @classmethod
-    def of(cls, tensors: Mapping[str, NDArray[Any]]) -> "Forest":
-        return cls(*[tensors[f"trees.{name}"] for name in cls.__dataclass_fields__])
-
-    def tensors(self) -> dict[str, NDArray[Any]]:
-        return {f"trees.{name}": each for name, each in vars(self).items()}
+    prefix = "trees"
 
     def logits(self, row: Numbers) -> Numbers:
         # The trees were grown on single precision.
