@@ -5,6 +5,7 @@ Gaussian, and for a reader that learned from scratch the mean of its cells has a
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from edge_decide.abstention.modes import Modes
 from edge_decide.encoders.picture import GIST_ROWS
 from edge_decide.request.frames import Pixels
-from edge_decide.vectors import Floats
+from edge_decide.vectors import Floats, Indexes
 
 VIEWS = ("scenes.looks", "scenes.cells")
 _OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
@@ -23,20 +24,31 @@ _SAMPLES = 1000
 
 def measures_of(pixels: Pixels, rows: Floats | None) -> list[Floats]:
     """One for each view."""
-    height, width, _ = pixels.shape
-    every = max(height * width // _SAMPLES, 1)
-    flat = pixels.reshape(-1, 3)
-    # Each sample is compared with pixels that lie near and far, to its right and below it.
-    gaps = [0, *(gap * line for gap in (1, 3, 9) for line in (1, width))]
-    places = np.arange(0, len(flat) - gaps[-1], every | 1) + np.array(gaps)[:, None]
-    colours = _OPPONENTS @ flat.take(places.ravel(), axis=0).T.astype(np.float32)
-    own, others = np.split(colours.reshape(3, len(gaps), -1), [1], axis=1)
-    middle = own.mean(axis=2, keepdims=True)
-    steps = abs(np.concatenate([own - middle, others - own], axis=1))
-    roots = np.sqrt(steps[0]).mean(axis=1)  # low where flat areas meet at sharp edges
-    looks = [middle.ravel() / 40, np.log1p(steps.mean(axis=2)).ravel(), 2 * np.log1p(roots)]
-    looks.append(3 * np.sqrt((steps[0, 1:] < 0.5).mean(axis=1)))  # a drawing, and no photo
+    places, even = _samples(*pixels.shape[:2])
+    samples = pixels.reshape(-1, 3).take(places, axis=0).astype(np.float32)
+    steps = (_OPPONENTS @ samples.T).reshape(3, -1, len(even))
+    middle = steps[:, 0] @ even
+    steps[:, 1:] -= steps[:, :1].copy()
+    steps[:, 0] -= middle[:, None]
+    bright = np.abs(steps, out=steps)[0]
+    looks = [
+        middle / 40,
+        np.log1p(steps.reshape(-1, len(even)) @ even),
+        2 * np.log1p(np.sqrt(bright) @ even),  # low where flat areas meet at sharp edges
+        3 * np.sqrt((bright[1:] < 0.5) @ even),  # a drawing, and no photo
+    ]
     return [np.concatenate(looks), *([] if rows is None else [rows[GIST_ROWS:].mean(axis=0)])]
+
+
+@lru_cache(8)
+def _samples(height: int, width: int) -> tuple[Indexes, Floats]:
+    """The samples, then the pixels that lie near and far, to their right and below them.
+
+    With weights that take a mean over the samples.
+    """
+    gaps = [0, *(gap * line for gap in (1, 3, 9) for line in (1, width))]
+    own = np.arange(0, height * width - gaps[-1], max(height * width // _SAMPLES, 1) | 1)
+    return (own + np.array(gaps)[:, None]).ravel(), np.full(len(own), 1 / len(own), np.float32)
 
 
 class KnownScenes:

@@ -20,15 +20,14 @@ _STEPS = np.array([0.5, 0.5, 0.5, 4], np.float32)
 
 def plain_looks(pictures: Iterable[Pixels]) -> Floats:
     """Of those that a blank picture could be like."""
-    looks = (_look_of(each, _as_plain_as) for each in pictures)
-    plain = [look for look, is_blank in looks if is_blank]
+    looks = (_blank_look(each, _as_plain_as) for each in pictures)
+    plain = [look for look in looks if look is not None]
     return np.unique((np.array(plain, np.float32).reshape(-1, 4) / _STEPS).round(), axis=0) * _STEPS
 
 
 def is_strange(pixels: Pixels, known: Floats) -> bool:
     """Whether it is blank, and no known picture of its colour was nearly as plain."""
-    look, is_blank = _look_of(pixels, lambda limit: limit)
-    if not is_blank:
+    if (look := _blank_look(pixels, lambda limit: limit)) is None:
         return False
     of_its_colour = known[abs(known[:, :3] - look[:3]).max(axis=1) <= _SAME_COLOUR]
     return not (of_its_colour[:, 3] <= _as_plain_as(float(look[3]))).any()
@@ -36,7 +35,7 @@ def is_strange(pixels: Pixels, known: Floats) -> bool:
 
 def is_grey(pixels: Pixels) -> bool:
     red, green, blue = pixels[::2, ::2].transpose(2, 0, 1)
-    return bool((red == green).all() and (green == blue).all())
+    return bool(red.tobytes() == green.tobytes() == blue.tobytes())
 
 
 def has_grey(pictures: Iterable[Pixels]) -> bool:
@@ -45,23 +44,23 @@ def has_grey(pictures: Iterable[Pixels]) -> bool:
     return 20 * sum(found) >= len(found)
 
 
-def _look_of(pixels: Pixels, eased: Callable[[float], float]) -> tuple[Floats, bool]:
+def _blank_look(pixels: Pixels, eased: Callable[[float], float]) -> Floats | None:
     """Its colour, on a scale that is finer in the dark, with how far any patch strays from that.
 
-    And whether it is blank, within the limits as they are `eased`.
+    None unless it is blank, within the limits as they are `eased`.
     """
     from PIL import Image
 
-    patches = np.asarray(Image.fromarray(pixels).reduce(_PATCH), np.float32).reshape(-1, 3)
-    mean = patches.mean(axis=0)
-    strays = np.sort(abs(patches - mean), axis=None)
-    most = strays[-1 - int(_OVERLAY * len(strays))]
-    is_extreme = mean.max() < eased(_BLACK) or 255 - mean.min() < eased(255 - _WHITE)
+    reduced = Image.fromarray(pixels).reduce(_PATCH).tobytes()
+    patches = np.frombuffer(reduced, np.uint8).reshape(-1, 3).T.astype(np.float32, order="C")
+    mean = patches.sum(axis=1) / patches.shape[1]
+    strays, colour = abs(patches - mean[:, None]), mean.tolist()
+    farthest = strays.max()
     # Without its colours, much of what is in a picture stands out less.
-    is_blank = strays[-1] < eased(_BLANK / (1 + is_grey(pixels))) or (
-        is_extreme and most < eased(_FLAT)
-    )
-    return np.array([*np.sqrt(mean + 4), strays[-1]], np.float32), bool(is_blank)
+    is_blank = farthest < eased(_BLANK) and farthest < eased(_BLANK / (1 + is_grey(pixels)))
+    if max(colour) < eased(_BLACK) or 255 - min(colour) < eased(255 - _WHITE):
+        is_blank |= np.count_nonzero(strays >= eased(_FLAT)) <= _OVERLAY * strays.size
+    return np.array([*np.sqrt(mean + 4), farthest], np.float32) if is_blank else None
 
 
 def _as_plain_as(spread: float) -> float:

@@ -105,8 +105,14 @@ def _fitted(image: "Image", size: Size, region: Region, what: str) -> Pixels:
     left, top, right, bottom = region
     with _blaming(what):
         image = _in_colour(image, math.ceil(100 * max(size) / min(right - left, bottom - top)))
-        box = box_of(region, image.size)
-        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2))
+        left, top, right, bottom = box_of(region, image.size)
+        # Left to itself Pillow scales across first, which is its slower direction.
+        for target, box in (
+            ((image.width, size[1]), (0, top, image.width, bottom)),
+            (size, (left, 0, right, size[1])),
+        ):
+            image = image.resize(target, Image.Resampling.BILINEAR, box, reducing_gap=2)
+        return np.asarray(image)
 
 
 def _in_colour(image: "Image", shortest: int) -> "Image":
