@@ -32,6 +32,8 @@ class Log:
     """Questions that were not put, because the one before was still unanswered."""
     abstentions: int = 0
     episodes: list[dict[str, float]] = field(default_factory=list)
+    unfinished: dict[str, float] | None = None
+    """The scores so far, of an episode that was cut short."""
     tics: int = 0
 
     def summary(self, every: int) -> dict[str, Any]:
@@ -46,6 +48,7 @@ class Log:
             "late": int((taken > allowed).sum()),
             "skipped": self.skipped,
             "episodes": self.episodes,
+            "unfinished": self.unfinished,
         }
 
 
@@ -55,8 +58,10 @@ def in_words(found: dict[str, Any]) -> Iterator[str]:
         "slowest {max_ms:.1f} ms\n{late} took over the {allowed_ms:.0f} ms between questions, and "
         "{abstentions} were abstentions, where it played the best guess"
     ).format(**found)
-    for number, scores in enumerate(found["episodes"], 1):
-        yield f"episode {number}: {', '.join(f'{name} {n:.4g}' for name, n in scores.items())}"
+    episodes = {f"episode {number}": each for number, each in enumerate(found["episodes"], 1)}
+    for title, scores in (episodes | {"cut short": found["unfinished"]}).items():
+        if scores:
+            yield f"{title}: {', '.join(f'{name} {n:.4g}' for name, n in scores.items())}"
 
 
 class Asker:
@@ -127,12 +132,13 @@ def play(
                 watcher(step, asker.answer, log.seconds[-1] if log.seconds else 0.0)
             asker.listen(began + (tic + 1) / TICS_PER_SECOND)
             game.hold(asker.option, 1)
-            log.tics += 1
+            log.tics, log.unfinished = log.tics + 1, game.scores()
             if game.is_over or log.tics >= tics:
                 break
         while asker.is_busy:  # the last decision is timed too
             asker.listen(time.perf_counter() + _POLL_S)
         if game.is_over:
             log.episodes.append(game.scores())
+            log.unfinished = None
         if log.tics >= tics:
             return
