@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -14,11 +15,13 @@ from msgspec import structs
 from edge_decide import DataError, Decider
 from edge_decide.bundles import stock
 from edge_decide.heads.facts.head import INNER, SHAPES
+from edge_decide.inputs.features import Form
 from edge_decide.request.request import parse_situation
 from edge_decide_models.learning import Recipe, Step, learn
 from edge_decide_models.learning.from_facts.run import FactsRun
 from edge_decide_models.learning.gym import GymEnvironment
 from edge_decide_models.learning.policy.batches import Batch
+from edge_decide_models.learning.policy.flat import Columns
 from edge_decide_models.learning.simulator import Simulator
 from edge_decide_models.learning.trial import trial
 from edge_decide_models.training.export import text_encoder
@@ -84,6 +87,48 @@ class Docks:
 
     def advice(self):
         return min(self.queues, key=self.queues.get)
+
+
+class PaidDocks(Docks):
+    advice = None
+
+    def step(self, option):
+        reward = float(bool(option) and option == Docks.advice(self))
+        return replace(super().step(option), reward=reward)
+
+
+def test_a_head_is_distilled_from_a_flat_network_through_a_stop(tmp_path):
+    recipe = structs.replace(
+        SMALL, ppo_steps=2048, distill_steps=768, learning_rate=3e-3, discount=0.5, habit_steps=1
+    )
+    with pytest.raises(StopError):  # within distillation
+        learn(PaidDocks, tmp_path, recipe, note=stopping_after(1 + 9), report_every_s=0)
+    learned = learn(PaidDocks, tmp_path, recipe)
+    assert [point.stage for point in learned.curve] == ["ppo"] * 8 + ["distill"] * 3
+    decide, docks, hits = Decider.load(tmp_path).decide, Docks(), 0
+    for step in map(docks.reset, range(100)):
+        hits += decide(step.situation, step.options).best == docks.advice()
+    assert hits > 80  # chance gives 36
+
+
+def test_a_flat_network_keeps_facts_apart_and_shares_what_is_alike():
+    def fact(wording, *numbers):
+        return Form((wording,), (), tuple(range(len(numbers)))), numbers
+
+    def filled(*items):
+        return columns(torch.from_numpy(columns.read(items)))
+
+    columns = Columns(
+        [fact(f"cart # {side}", n), fact("cart # left", -n), fact("belt #", 5 * n)]
+        for n, side in enumerate(["left", "right"] * 10)
+    )
+    left, right = (filled(fact(f"cart # {side}", 7)) for side in ("left", "right"))
+    assert (left != right).sum() == 2
+    assert (left * filled(fact("belt #", 7))).count_nonzero() == 0
+    near, far = (fact("cart # left", n) for n in (3, -3))
+    assert (filled(near, far) != filled(far, near)).any()
+    assert filled(fact("belt #", 95)).sum() < filled(fact("belt #", 150)).sum()
+    assert filled(fact("canteen #", 1)).count_nonzero() == 0
 
 
 @pytest.mark.parametrize(("head", "memory"), [("facts", False), ("facts", True), ("cross", False)])
@@ -201,6 +246,8 @@ def test_a_faulty_environment_is_explained(changed, message, tmp_path):
     ("recipe", "message"),
     [
         (Recipe(head="cross", memory=True), "a cross head has no memory"),
+        (Recipe(distill_steps=1, memory=True), "a network that has no memory"),
+        (Recipe(distill_steps=1, ppo_steps=0), "some --ppo-steps"),
         (Recipe(discount=1.5), "discount"),
         (Recipe(learning_rate=math.nan), "learning_rate"),
         (Recipe(environments=0), "environments"),

@@ -60,6 +60,23 @@ def test_a_model_teaches_one_that_sees_other_facts(tmp_path):
         learn(Swinging, tmp_path / "other", CLONING, teacher=tmp_path / "pupil")
 
 
+def test_a_pupil_learns_its_teachers_probabilities(tmp_path):
+    rng = random.Random(0)
+
+    class Torn(Swinging):
+        def advice(self):
+            return "left" if rng.random() < 0.7 else "right"
+
+    learn(Torn, tmp_path / "teacher", CLONING)
+    learn(Swinging, tmp_path / "pupil", CLONING, teacher=tmp_path / "teacher")
+    teacher, pupil = (
+        Decider.load(tmp_path / name).decide({"side": 0}).probabilities["left"]
+        for name in ("teacher", "pupil")
+    )
+    assert pupil == pytest.approx(teacher, abs=0.05)
+    assert 0.6 < pupil < 0.8
+
+
 def test_with_a_delay_it_learns_to_answer_for_the_next_step(tmp_path):
     recipe = structs.replace(CLONING, clone_steps=0, ppo_steps=2048, habit_steps=1, discount=0.7)
     learn(Swinging, tmp_path, structs.replace(recipe, delay=(50, 50)))

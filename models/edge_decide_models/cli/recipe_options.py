@@ -24,6 +24,7 @@ _NUMBERS = {
     "learning_rate": "for learning from the reward",
     "seed": "of the weights and of the episodes",
     "ppo_steps": "steps in which the head plays and learns from the reward",
+    "distill_steps": "steps in which the head copies a flat network, which learns in its place",
     "entropy_bonus": "how much PPO explores, at its start",
     "habit_steps": "for how long PPO keeps one draw of its dice",
     "q_steps": "steps in which the policy plays and learns from the reward, by Q-learning",

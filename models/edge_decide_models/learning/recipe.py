@@ -10,7 +10,7 @@ from edge_decide.encoders.picture import Side
 from edge_decide.errors import DataError
 from edge_decide.heads import head_named
 
-Stage = Literal["clone", "dagger", "ppo", "q"]
+Stage = Literal["clone", "dagger", "ppo", "distill", "q"]
 
 TRAINING_SEEDS = range(2**31, 2**32)
 """Every lower seed is free for testing."""
@@ -50,7 +50,7 @@ class Rounds(Struct, frozen=True, kw_only=True):
         except (msgspec.ValidationError, TypeError) as error:
             raise DataError("bad_recipe", f"the recipe is wrong: {error}. Change it") from None
         if not self.stages:
-            advice = f"Give some with --{[*self._steps()][-1]}-steps"
+            advice = f"Give some with --{[*self._steps()][2]}-steps"
             raise DataError("bad_recipe", f"there are no steps to learn from. {advice}")
 
     @property
@@ -79,6 +79,8 @@ class Recipe(Rounds, frozen=True, kw_only=True):
     memory: bool = False
     ppo_steps: _Steps = 131_072
     """The head plays, and learns from the reward."""
+    distill_steps: _Steps = 0
+    """With any, a flat network takes the head's place until PPO ends. The head then copies it."""
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
     entropy_bonus: _Share = 0.01
     """These two are PPO's, at its start. Both fall to zero."""
@@ -89,9 +91,13 @@ class Recipe(Rounds, frozen=True, kw_only=True):
         super().check()
         if self.memory and not head_named(self.head).can_remember:
             raise DataError("bad_recipe", f"a {self.head} head has no memory. Leave one out")
+        if self.distill_steps and (self.memory or not self.ppo_steps):
+            cause = "the head is distilled from a network that has no memory, and learns by PPO"
+            advice = "Give --no-memory and some --ppo-steps, or --distill-steps 0"
+            raise DataError("bad_recipe", f"{cause}. {advice}")
 
     def _steps(self) -> dict[Stage, int]:
-        return super()._steps() | {"ppo": self.ppo_steps}
+        return super()._steps() | {"ppo": self.ppo_steps, "distill": self.distill_steps}
 
 
 class PixelRecipe(Rounds, frozen=True, kw_only=True):

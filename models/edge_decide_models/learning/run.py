@@ -21,7 +21,7 @@ from edge_decide_models.heads.base import Fit
 from edge_decide_models.learning import checkpoints
 from edge_decide_models.learning.checkpoints import Progress, Saved, stored
 from edge_decide_models.learning.curve import Point, means_of
-from edge_decide_models.learning.policy.networks import Policy
+from edge_decide_models.learning.policy.networks import HeadPolicy
 from edge_decide_models.learning.recipe import Rounds, Stage
 from edge_decide_models.learning.simulator import Episode, Simulator
 from edge_decide_models.learning.survey import explore, fingerprint
@@ -33,7 +33,7 @@ from edge_decide_models.training.export import Blueprint
 class Run(ABC):
     """A subclass says who plays in a round, and what learns from that."""
 
-    policy: Policy
+    policy: HeadPolicy
 
     def __init__(
         self,
@@ -71,9 +71,8 @@ class Run(ABC):
 
     def advance(self) -> Point:
         number, stages = len(self.curve), self._stages
-        of_cloning = stages.count("clone") + stages.count("dagger")
-        is_cloning, of_reward = number < of_cloning, len(stages) - of_cloning
-        done = number / of_cloning if is_cloning else (number - of_cloning) / of_reward
+        phases = ["clone" if stage == "dagger" else stage for stage in stages]
+        done = (number - phases.index(phases[number])) / phases.count(phases[number])
         episodes, health = self._round(stages[number], done)
         results = team.gathered((episodes, health))
         episodes = [each for own, _ in results for each in own]
@@ -119,7 +118,7 @@ class Run(ABC):
 
     @abstractmethod
     def _round(self, stage: Stage, done: float) -> tuple[list[Episode], dict[str, float]]:
-        """Play and learn. `done` is the share of cloning, or of what follows it, that is over."""
+        """Play and learn. `done` is the share of the stage that is over, or of clone and dagger."""
 
     @abstractmethod
     def _parts(self) -> checkpoints.Parts:

@@ -64,6 +64,13 @@ class Muon(torch.optim.Optimizer):
         self._weight_decay = weight_decay
         self._momenta: dict[object, Tensor] = {}
 
+    def state_dict(self) -> dict[str, Any]:
+        """Without the momenta, which a few steps bring back."""
+        return self.adam.state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.adam.load_state_dict(state_dict)
+
     def step(self, closure: object = None) -> Any:
         rate = self.adam.param_groups[0]["lr"] = self.param_groups[0]["lr"]
         self.adam.step()

@@ -23,6 +23,8 @@ class Transition:
     state: Tensor
     """The memory before it."""
     advice: int = 0
+    shares: Sequence[float] = ()
+    """The teacher's probability for each option, if it gives any."""
     action: int = 0
     log_probability: float = 0.0
     reward: float = 0.0
@@ -92,8 +94,9 @@ class Collector:
                 self._sample(steps, self._habit_steps if stage == "ppo" else 1)
             for at, (simulator, step) in enumerate(zip(self._simulators, steps, strict=True)):
                 answers = step.view.menu.answers
-                if stage != "ppo":
-                    step.advice = answers.index(simulator.advice())
+                if stage in ("clone", "dagger"):
+                    step.advice, shares = answers.index(simulator.advice()), simulator.opinion()
+                    step.shares = [shares.get(each, 0) for each in answers] if shares else ()
                 outcome = simulator.step(answers[step.advice if stage == "clone" else step.action])
                 step.reward, step.is_last = outcome.reward, outcome.episode is not None
                 step.then = self._policy.view(outcome.row) if outcome.row else None

@@ -1,6 +1,7 @@
-"""A run on facts: cloning, DAgger, and then PPO."""
+"""A run on facts: cloning, DAgger, PPO, and then distillation."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,10 +15,11 @@ from edge_decide_models.data.rows import Row
 from edge_decide_models.heads.base import Trainer
 from edge_decide_models.learning import checkpoints
 from edge_decide_models.learning.checkpoints import Progress, Saved, stored
-from edge_decide_models.learning.from_facts.cloning import Cloning
+from edge_decide_models.learning.from_facts.cloning import Cloning, advise
 from edge_decide_models.learning.from_facts.ppo import Ppo
 from edge_decide_models.learning.from_facts.rollout import Collector, Trace, Transition
-from edge_decide_models.learning.policy.networks import CrossPolicy, FactsPolicy, Policy
+from edge_decide_models.learning.policy.flat import FlatPolicy
+from edge_decide_models.learning.policy.networks import CrossPolicy, FactsPolicy, HeadPolicy
 from edge_decide_models.learning.policy.observer import Observer
 from edge_decide_models.learning.recipe import Recipe, Stage
 from edge_decide_models.learning.run import Run
@@ -31,18 +33,24 @@ class FactsRun(Run):
     ) -> None:
         self._recipe = recipe
         super().__init__(recipe, simulators, text, checkpoint, checkpoints.settings_of(recipe))
-        self._collector = Collector(simulators, self.policy, recipe.habit_steps, self._rng)
+        self._collect = partial(
+            Collector, simulators, habit_steps=recipe.habit_steps, rng=self._rng
+        )
+        self._collector = self._collect(self._ppo.policy)
 
     def _build(self, text: TextEncoder, known: Saved | None, *, is_resumed: bool) -> None:
         self.policy = _policy(self.survey, self._recipe, text)
-        self._cloning, self._ppo = Cloning(self.policy), Ppo(self.policy, self._recipe)
+        is_flat = bool(self._recipe.distill_steps)
+        learner = FlatPolicy(self.policy.observer, self.survey) if is_flat else self.policy
+        self._cloning, self._ppo = Cloning(learner, muon=is_flat), Ppo(learner, self._recipe)
+        self._distilling = Cloning(self.policy, muon=True)
         blank = torch.zeros(INNER)
         for lane in known.progress.lessons if known else ():
             rows = checkpoints.rows_of([entry for entry, _ in lane], self._checkpoint)
             self._cloning.lessons.lanes.append(
                 [
                     Transition(view, is_first, blank, view.menu.answers.index(view.row.label or ""))
-                    for view, (_, is_first) in zip(map(self.policy.view, rows), lane, strict=True)
+                    for view, (_, is_first) in zip(map(learner.view, rows), lane, strict=True)
                 ]
             )
 
@@ -51,7 +59,12 @@ class FactsRun(Run):
         if stage == "ppo" and cloning.lessons.lanes:
             ppo.loosen(cloning.lessons, rng)
             cloning.lessons = Trace()
+        if stage == "distill" and not self._distilling.lessons.lanes:
+            self._collector = self._collect(self.policy)
         trace, episodes = self._collector.play(self._recipe.steps_each, stage)
+        if stage == "distill":
+            advise(trace, ppo.policy)
+            return episodes, self._distilling.learn(trace, done, rng)
         if stage == "ppo":
             return episodes, ppo.learn(trace, done, rng)
         health = cloning.learn(trace, done, rng)
@@ -67,8 +80,9 @@ class FactsRun(Run):
         return structs.replace(super()._progress(), lessons=lessons)
 
     def _parts(self) -> checkpoints.Parts:
-        return {
-            "policy": self.policy,
+        distilled = {"head": self.policy, "distilling optimizer": self._distilling.optimizer}
+        return (distilled if self._recipe.distill_steps else {}) | {
+            "policy": self._ppo.policy,
             "critic": self._ppo.critic,
             "cloning optimizer": self._cloning.optimizer,
             "policy optimizer": self._ppo.optimizer,
@@ -76,7 +90,7 @@ class FactsRun(Run):
         }
 
 
-def _policy(rows: Sequence[Row], recipe: Recipe, text: TextEncoder) -> Policy:
+def _policy(rows: Sequence[Row], recipe: Recipe, text: TextEncoder) -> HeadPolicy:
     schema = schema_of(rows, recipe, lifted=True)
     observer = Observer(rows, schema, Trainer.learned_ids(rows), text)
     if head_named(recipe.head).reads_facts:

@@ -42,7 +42,7 @@ class PixelCloning:
         # With steps this far apart, each frame is encoded once and serves in three lessons.
         spacing = 1 if agent.memory.has_lstm else history or 1
         warm_up, agreement = agent.warm_up // spacing, []
-        count = team.share_of(_RUNS, 2)
+        count = min(team.share_of(2 * _RUNS, 4), _RUNS)  # in a smaller one, Muon's step costs most
         for _ in range(math.ceil(lessons / (count * _RUN_STEPS))):
             agent.policy.shake()
             runs = self._varied(replay.draw(count, warm_up + _RUN_STEPS, spacing, rng), rng)

@@ -111,7 +111,7 @@ class PixelRun(Run):
         return {
             "pupil": self._agent,
             "dueling": self._q.online,
-            "cloning optimizer": self._cloning.optimizer.adam,
+            "cloning optimizer": self._cloning.optimizer,
             "q optimizer": self._q.optimizer,
         }
 

@@ -45,7 +45,8 @@ class Batch:
         numbers: dict[Items, int] = {}
         self.offer = put([numbers.setdefault(v.options, len(numbers)) for v in views])
         """Of each view."""
-        self._offers = list(numbers)
+        self.offering = [*{view.options: view for view in views}.values()]
+        """A view for each offer."""
         edges = padded([np.append(each.starts, len(each.words)) for each in numbers], -1)
         starts, ends, item = edges[:, :-1], edges[:, 1:], np.arange(edges.max())
         self.starts = put(np.where(ends < 0, 0, starts))
@@ -60,4 +61,4 @@ class Batch:
 
     @cached_property
     def options(self) -> Packed:
-        return Packed(self._offers, self._observer)
+        return Packed([view.options for view in self.offering], self._observer)

@@ -39,17 +39,12 @@ _SAMPLE = 512
 
 
 class Policy(nn.Module, ABC):
-    head: FactsModule | CrossModule
-    schema: Schema | None
-    head_name: str
-    has_memory = knows_new_options = False
+    has_memory = False
     cloning_rate: float
-    _noise_size: float
 
     def __init__(self, observer: Observer) -> None:
         super().__init__()
         self.observer = observer
-        self._noise = torch.zeros(_NOISE_ROWS, WIDTH, device=observer.device)
 
     def view(self, row: Row) -> View:
         return self.observer.view(row)
@@ -63,16 +58,41 @@ class Policy(nn.Module, ABC):
         return logits.masked_fill(batch.closed, CLOSED).log_softmax(dim=-1).cpu(), states.cpu()
 
     def shake(self) -> None:
-        """Move the encoder's rows as another CPU would, so that nothing rests on their rounding."""
-        self._noise = self._noise_size * torch.randn_like(self._noise)
+        """Draw anew whatever noise it learns under."""
 
     @torch.no_grad()
     def soften(self, temperature: float) -> None:
-        for parameter in self.head.score.parameters():
+        for parameter in self.last_layer.parameters():
             parameter.div_(temperature)
+
+    @property
+    @abstractmethod
+    def last_layer(self) -> nn.Module: ...
 
     @abstractmethod
     def _logits(self, batch: Batch, states: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]: ...
+
+
+class HeadPolicy(Policy):
+    """One that a bundle can hold."""
+
+    head: FactsModule | CrossModule
+    schema: Schema | None
+    head_name: str
+    knows_new_options = False
+    _noise_size: float
+
+    def __init__(self, observer: Observer) -> None:
+        super().__init__(observer)
+        self._noise = torch.zeros(_NOISE_ROWS, WIDTH, device=observer.device)
+
+    def shake(self) -> None:
+        """Move the encoder's rows as another CPU would, so that nothing rests on their rounding."""
+        self._noise = self._noise_size * torch.randn_like(self._noise)
+
+    @property
+    def last_layer(self) -> nn.Module:
+        return self.head.score
 
     @abstractmethod
     def weights(self) -> Tensors:
@@ -83,7 +103,7 @@ class Policy(nn.Module, ABC):
         """Of the text that it knows."""
 
 
-class FactsPolicy(Policy):
+class FactsPolicy(HeadPolicy):
     head: FactsModule
     head_name = "facts"
     cloning_rate = 2e-3
@@ -148,7 +168,7 @@ class FactsPolicy(Policy):
         return np.array(found, np.float32).reshape(-1, WIDTH)
 
 
-class CrossPolicy(Policy):
+class CrossPolicy(HeadPolicy):
     head: CrossModule
     head_name = "cross"
     cloning_rate = 1e-3

@@ -43,6 +43,10 @@ class Items(Struct, frozen=True, eq=False):
     """An item's code is the weighted sum of the table's rows that it owns."""
 
 
+_NONE = np.zeros(0, np.intp)
+NO_ITEMS = Items(_NONE, _NONE, _NONE, _NONE, np.zeros(0, np.float32))
+
+
 class View(Struct):
     row: Row
     menu: Menu
@@ -88,7 +92,7 @@ class Observer:
         self.words = Words(text)
         self._wordings: list[Floats] = []
         self._numbered: dict[tuple[str, ...], int] = {}
-        self._offer = lru_cache(1024)(self._read_offer)
+        self.offer = lru_cache(1024)(self._read_offer)
         scales, numbers, outcomes = self._numbers_in(rows)
         count, ranks, first = (
             self.reader.scale_count,
@@ -102,7 +106,7 @@ class Observer:
     def view(self, row: Row) -> View:
         with blaming(row.place):
             features = self.reader.situation(row.situation)
-            offer, options = self._offer(row.menu)
+            offer, options = self.offer(row.menu)
             facts = self._items([(ANCHOR, ()), *features.items], ())
         self._note(row, features, offer)
         is_sound = not (features.bad or features.strange or offer.bad or offer.strange)
