@@ -19,14 +19,15 @@ _FACTS = {
     "deathmatch": structs.replace(
         _COMMON,
         survey_steps=6144,
-        clone_steps=32_768,
-        dagger_steps=163_840,
-        ppo_steps=1_032_192,
-        round_steps=16_384,
-        delay=(30, 45),
-        discount=0.98,
-        learning_rate=5e-4,
-        entropy_bonus=0.003,
+        clone_steps=12_288,
+        dagger_steps=36_864,
+        ppo_steps=2_048_000,
+        distill_steps=163_840,
+        environments=8,
+        workers=2,
+        delay=(25, 45),
+        learning_rate=6e-4,
+        entropy_bonus=0.005,
         habit_steps=1,
     ),
 }
@@ -58,11 +59,13 @@ _PIXELS = {
     "deadly_corridor": _SEEING,
     "defend_the_center": structs.replace(_SEEING, history=2, flip=0.25, dagger_steps=81_920),
     "health_gathering_supreme": structs.replace(_SEEING, dagger_steps=245_760),
-    "deathmatch": structs.replace(_SEEING, clone_steps=24_576, dagger_steps=270_336),
+    "deathmatch": structs.replace(
+        _SEEING, clone_steps=12_288, dagger_steps=491_520, workers=2, hide=0.1
+    ),
 }
 _TEACHERS = {"deathmatch": "facts", "health_gathering_supreme": "no_memory"}
 _DEAREST_SHOT = -2.0
-_SHORT_MATCH = 180 * TICS_PER_SECOND
+_SHORT_MATCH = 450 * TICS_PER_SECOND
 
 
 def recipe_for(scenario: Scenario, head: str | None) -> Recipe | PixelRecipe:

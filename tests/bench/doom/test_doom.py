@@ -112,6 +112,15 @@ def test_firing_is_open_only_while_the_weapon_is_ready():
     assert steps[-1].scores["deaths"] or "ammo 0" in steps[-1].situation
 
 
+def test_the_reward_for_ammunition_adds_up_to_what_is_left():
+    """Through deaths too, or some round of firing and dying would pay for ever."""
+    with closing(Game(replace(SCENARIOS["deathmatch"], limit=900, shaping={"stock": 1}))) as game:
+        steps = played(game, 0, lambda s, _: "forward, fire" if "fire" in s.options else "forward")
+    assert steps[-1].scores["deaths"]
+    assert "ammo 0" in steps[0].situation
+    assert sum(step.reward for step in steps[:-1]) == pytest.approx(math.sqrt(game.sight.ammo))
+
+
 def test_a_player_of_pixels_is_told_no_more_than_the_status_bar():
     scenario = replace(from_pixels(SCENARIOS["deathmatch"]), limit=400)
     with closing(Game(scenario)) as game:
@@ -139,7 +148,7 @@ def test_a_shipped_head_plays_and_says_how_it_was_made(folder):
     assert made["command"].startswith(f"edge-decide doom train {scenario.name}")
     assert made["seconds"] <= 3600
     recipe = recipes.recipe_for(scenario, head)
-    assert made["steps"] == len(recipe.stages) * recipe.round_steps
+    assert made["steps"] == len(recipe.stages) * recipe.steps_in_round
     assert not [*folder.glob("encoder*")]
     assert sum(path.stat().st_size for path in folder.glob("*.onnx")) < 5e6
     least = {"reward": 50, "progress": 0.5, "kills": 4, "survival": 600, "frags": 2}
@@ -183,6 +192,7 @@ def test_play_asks_over_a_paced_line_and_records(tmp_path):
     found = run_json("doom", "play", "health_gathering_supreme", "--seconds", 2, f"--record={film}")
     assert found["decisions"] + found["skipped"] == 18
     assert found["decisions"] > found["abstentions"]
+    assert (found["episodes"], found["unfinished"]) == ([], {"survival": 70, "deaths": 0})
     assert imageio_ffmpeg.count_frames_and_secs(film)[0] == 70
     assert [*tmp_path.iterdir()] == [film]
 

@@ -54,6 +54,7 @@ class Gauges(Struct, frozen=True):
     selected_weapon_ammo: float
     attack_ready: float
     dead: float
+    damagecount: float
     killcount: float
     fragcount: float
     position_x: float

@@ -10,6 +10,8 @@ from edge_decide_bench.doom.game.scoring import Events
 from edge_decide_models.learning.environment import Step
 from edge_decide_models.learning.recipe import PREVIOUS
 
+_FULL_HEALTH = 100
+
 
 class Game:
     def __init__(self, scenario: Scenario, *, shown: bool = False, window: bool = False) -> None:
@@ -61,6 +63,7 @@ class Game:
             engine.respawn()
             reborn = self._when_asked = engine.gauges()
             events.kills += max(reborn.fragcount - now.fragcount, 0)  # rockets fly on
+            events.stock += _stock(reborn) - _stock(now)
             now = reborn
         events.points, events.tics = points, max(engine.tic - self._tic, 0)  # an exit zeroes it
         self._tic, self._gauges = engine.tic, now
@@ -109,6 +112,8 @@ class Game:
             suicides=frags < 0,
             medikits=now.health > before.health or now.armor > before.armor,
             reloads=ammo > 0,
+            stock=_stock(now) - _stock(before),
+            damage=min((now.damagecount - before.damagecount) / _FULL_HEALTH, 1),
             injuries=now.health < before.health - self.scenario.attrition,
             shots=ammo == -1,
             distance=math.hypot(
@@ -117,3 +122,7 @@ class Game:
             progress=(now.position_x - before.position_x) / CORRIDOR_LENGTH,
             exits=engine.is_over and not (now.dead or engine.is_out_of_time),
         )
+
+
+def _stock(gauges: Gauges) -> float:
+    return math.sqrt(max(gauges.selected_weapon_ammo, 0))

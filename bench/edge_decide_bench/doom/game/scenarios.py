@@ -92,6 +92,16 @@ def _deathmatch_scores(events: Events, rivals: Sequence[int]) -> dict[str, float
     return {"frags": frags, **counts, "best_bot": max(rivals), "first": frags > max(rivals)}
 
 
+_DEATHMATCH_REWARDS = {
+    "kills": 6.0,
+    "damage": 4.0,  # no fact says who is wounded, so a hit must pay at once
+    "suicides": -10.0,
+    "deaths": -2.0,  # it costs no frag, and the player is back at once
+    "stock": 3.5,  # without it, a player fires until it has nothing left
+    "shots": -0.2,
+    "tics": -0.07,  # about the mean of the rest, which the critic then need not learn
+}
+
 SCENARIOS = {
     scenario.name: scenario
     for scenario in (
@@ -150,8 +160,7 @@ SCENARIOS = {
             moves.ALL_BUTTONS,
             _deathmatch_facts,
             teachers.deathmatch,
-            # A death costs no frag, and the player is back at once.
-            GUNNER | {"deaths": -3.0, "suicides": -10.0, "injuries": -0.1, "medikits": 0.1},
+            _DEATHMATCH_REWARDS,
             _deathmatch_scores,
             bots=8,
             runs=True,

@@ -26,6 +26,10 @@ class Events(Struct):
     """Or armour."""
     reloads: float = 0
     """Weapons or ammunition picked up."""
+    stock: float = 0
+    """The rise in the square root of the ammunition, since the last few rounds are worth most."""
+    damage: float = 0
+    """Dealt, as a share of full health."""
     injuries: float = 0
     shots: float = 0
     distance: float = 0
