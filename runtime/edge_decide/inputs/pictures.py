@@ -105,14 +105,11 @@ def _fitted(image: "Image", size: Size, region: Region, what: str) -> Pixels:
     left, top, right, bottom = region
     with _blaming(what):
         image = _in_colour(image, math.ceil(100 * max(size) / min(right - left, bottom - top)))
-        left, top, right, bottom = box_of(region, image.size)
-        # Left to itself Pillow scales across first, which is its slower direction.
-        for target, box in (
-            ((image.width, size[1]), (0, top, image.width, bottom)),
-            (size, (left, 0, right, size[1])),
-        ):
-            image = image.resize(target, Image.Resampling.BILINEAR, box, reducing_gap=2)
-        return np.asarray(image)
+        # Pillow scales across first, which is its slower direction unless it can reduce by 2.
+        if region == WHOLE_PICTURE and image.height > size[1] and image.width < 4 * size[0]:
+            image = image.resize((image.width, size[1]), Image.Resampling.BILINEAR, reducing_gap=2)
+        box = box_of(region, image.size)
+        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2))
 
 
 def _in_colour(image: "Image", shortest: int) -> "Image":

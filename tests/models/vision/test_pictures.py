@@ -222,3 +222,17 @@ def test_a_whole_jpeg_is_read_whatever_follows_it(encoding, height, width, quali
 def test_a_buffer_that_was_only_half_filled_is_refused(end):
     whole = saved(NOISE, "JPEG", quality=95)
     assert refusal(whole[: len(whole) // 2] + bytes(4 * len(whole)) + end).code == "bad_picture"
+
+
+@pytest.mark.parametrize("shape", [(1, 50_000), (50_000, 1), (17, 127), (60, 80), (480, 640)])
+def test_scaling_keeps_to_pillows_result_and_makes_no_large_picture(shape, monkeypatch):
+    pixels, sizes = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8), []
+    wanted = Image.fromarray(pixels).resize(SIZE, Image.Resampling.BILINEAR, reducing_gap=2)
+
+    def watched(image, size, *more, resize=Image.Image.resize, **named):
+        sizes.append(size[0] * size[1])
+        return resize(image, size, *more, **named)
+
+    monkeypatch.setattr(Image.Image, "resize", watched)
+    assert np.abs(read(pixels)[0].astype(int) - wanted).max() <= 2
+    assert max(sizes) <= 4 * SIZE[0] * SIZE[1]
