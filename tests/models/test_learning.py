@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from itertools import permutations
 
 import gymnasium
 import numpy as np
@@ -15,14 +16,16 @@ from msgspec import structs
 from edge_decide import DataError, Decider
 from edge_decide.bundles import stock
 from edge_decide.heads.facts.head import INNER, SHAPES
-from edge_decide.inputs.features import Form
-from edge_decide.request.request import parse_situation
+from edge_decide.request.request import parse_question, parse_situation
+from edge_decide_models.data.rows import Row
 from edge_decide_models.learning import Recipe, Step, learn
 from edge_decide_models.learning.from_facts.run import FactsRun
 from edge_decide_models.learning.gym import GymEnvironment
 from edge_decide_models.learning.policy.batches import Batch
-from edge_decide_models.learning.policy.flat import Columns
-from edge_decide_models.learning.simulator import Simulator
+from edge_decide_models.learning.policy.flat import FlatPolicy
+from edge_decide_models.learning.policy.observer import Observer
+from edge_decide_models.learning.simulator import Simulator, menu_of
+from edge_decide_models.learning.survey import schema_of
 from edge_decide_models.learning.trial import trial
 from edge_decide_models.training.export import text_encoder
 from simulators import GATES, Carriage, Sorter, belt
@@ -103,7 +106,8 @@ def test_a_head_is_distilled_from_a_flat_network_through_a_stop(tmp_path):
     )
     with pytest.raises(StopError):  # within distillation
         learn(PaidDocks, tmp_path, recipe, note=stopping_after(1 + 9), report_every_s=0)
-    learned = learn(PaidDocks, tmp_path, recipe)
+    learned = learn(PaidDocks, tmp_path, recipe, note=(lines := []).append)
+    assert "going on from step 2,304" in lines[1]
     assert [point.stage for point in learned.curve] == ["ppo"] * 8 + ["distill"] * 3
     decide, docks, hits = Decider.load(tmp_path).decide, Docks(), 0
     for step in map(docks.reset, range(100)):
@@ -111,24 +115,33 @@ def test_a_head_is_distilled_from_a_flat_network_through_a_stop(tmp_path):
     assert hits > 80  # chance gives 36
 
 
-def test_a_flat_network_keeps_facts_apart_and_shares_what_is_alike():
-    def fact(wording, *numbers):
-        return Form((wording,), (), tuple(range(len(numbers)))), numbers
+def flat_rows(situations):
+    """Each as the flat network reads it, after a survey of them all."""
+    menu = menu_of(parse_question({"options": GATES}))
+    rows = [Row("made up", parse_situation(each), menu, GATES[0]) for each in situations * 20]
+    text = text_encoder(stock.default_bundle("onnx-int8"))
+    observer = Observer(rows, schema_of(rows, SMALL, lifted=True), GATES, text)
+    policy = FlatPolicy(observer, rows)
+    return policy.read(Batch([*map(policy.view, rows[: len(situations)])], observer))[0]
 
-    def filled(*items):
-        return columns(torch.from_numpy(columns.read(items)))
 
-    columns = Columns(
-        [fact(f"cart # {side}", n), fact("cart # left", -n), fact("belt #", 5 * n)]
-        for n, side in enumerate(["left", "right"] * 10)
-    )
-    left, right = (filled(fact(f"cart # {side}", 7)) for side in ("left", "right"))
-    assert (left != right).sum() == 2
-    assert (left * filled(fact("belt #", 7))).count_nonzero() == 0
-    near, far = (fact("cart # left", n) for n in (3, -3))
-    assert (filled(near, far) != filled(far, near)).any()
-    assert filled(fact("belt #", 95)).sum() < filled(fact("belt #", 150)).sum()
-    assert filled(fact("canteen #", 1)).count_nonzero() == 0
+@pytest.mark.parametrize(
+    "situations",
+    [
+        [{"left": a, "right": b} for a, b in permutations(["a cart is in the way", "it is clear"])],
+        [f"pump 5 bar, {a}; tank 7 cm, {b}" for a, b in permutations(["open", "shut"])],
+        [f"cart 5 {a}; cart 70 {b}" for a, b in permutations(["left", "right"])],
+        [f"cart {n} left; cart {90 - n} left" for n in range(30, 61)],
+        [{"x": math.nan}],
+    ],
+)
+def test_a_flat_network_tells_situations_apart(situations):
+    assert len(flat_rows(situations).unique(dim=0)) == len(situations)
+
+
+def test_a_flat_network_shares_the_numbers_of_facts_that_begin_alike():
+    left, right, *_ = flat_rows([f"cart {n} {s}" for n in range(30) for s in ("left", "right")])
+    assert (left != right).sum() == 2 < left.count_nonzero()
 
 
 @pytest.mark.parametrize(("head", "memory"), [("facts", False), ("facts", True), ("cross", False)])

@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def test_a_model_teaches_one_that_sees_other_facts(tmp_path):
         learn(Swinging, tmp_path / "other", CLONING, teacher=tmp_path / "pupil")
 
 
-def test_a_pupil_learns_its_teachers_probabilities(tmp_path):
+def test_a_pupil_learns_its_teachers_probabilities_through_a_stop(tmp_path):
     rng = random.Random(0)
 
     class Torn(Swinging):
@@ -68,7 +69,10 @@ def test_a_pupil_learns_its_teachers_probabilities(tmp_path):
             return "left" if rng.random() < 0.7 else "right"
 
     learn(Torn, tmp_path / "teacher", CLONING)
-    learn(Swinging, tmp_path / "pupil", CLONING, teacher=tmp_path / "teacher")
+    teach = partial(learn, Swinging, tmp_path / "pupil", CLONING, teacher=tmp_path / "teacher")
+    with pytest.raises(ZeroDivisionError):  # after its first round
+        teach(note=lambda _: 1 / 0, report_every_s=0)
+    teach()
     teacher, pupil = (
         Decider.load(tmp_path / name).decide({"side": 0}).probabilities["left"]
         for name in ("teacher", "pupil")

@@ -135,10 +135,10 @@ def play(
             log.tics, log.unfinished = log.tics + 1, game.scores()
             if game.is_over or log.tics >= tics:
                 break
-        while asker.is_busy:  # the last decision is timed too
-            asker.listen(time.perf_counter() + _POLL_S)
         if game.is_over:
             log.episodes.append(game.scores())
             log.unfinished = None
+        while asker.is_busy:  # the last decision is timed too
+            asker.listen(time.perf_counter() + _POLL_S)
         if log.tics >= tics:
             return

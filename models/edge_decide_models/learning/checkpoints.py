@@ -37,6 +37,8 @@ class Progress(Struct, frozen=True):
     """The lanes that cloning learns from, with whether each step begins an episode."""
     met: Met
     curve: list[Point]
+    shares: list[list[float]] = []
+    """A teaching model's probabilities, for each of the lessons in turn."""
 
 
 class Saved(NamedTuple):

@@ -95,7 +95,7 @@ class Run(ABC):
         question = trained_question(row.menu for row in self.survey)
         with tempfile.TemporaryDirectory() as scratch:
             fit, temperature = self._fit(Path(scratch))
-            schema = policy.schema and observer.widened(policy.schema)  # by every step played
+            schema = policy.schema and observer.widened(policy.schema)  # by the head's steps
             parts = policy.head_name, question, observer.learned, schema, seed, made, base.sources
             blueprint = Blueprint(base, observer.text.limits, *parts)
             topics = Topics(topics_of(fit.directions, seed))

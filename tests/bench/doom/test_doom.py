@@ -112,13 +112,18 @@ def test_firing_is_open_only_while_the_weapon_is_ready():
     assert steps[-1].scores["deaths"] or "ammo 0" in steps[-1].situation
 
 
-def test_the_reward_for_ammunition_adds_up_to_what_is_left():
+def test_the_rewards_for_ammunition_and_damage_add_up():
     """Through deaths too, or some round of firing and dying would pay for ever."""
     with closing(Game(replace(SCENARIOS["deathmatch"], limit=900, shaping={"stock": 1}))) as game:
         steps = played(game, 0, lambda s, _: "forward, fire" if "fire" in s.options else "forward")
-    assert steps[-1].scores["deaths"]
-    assert "ammo 0" in steps[0].situation
-    assert sum(step.reward for step in steps[:-1]) == pytest.approx(math.sqrt(game.sight.ammo))
+        assert steps[-1].scores["deaths"]
+        stock = [math.sqrt(int(step.situation.rpartition(" ")[2])) for step in steps[:-1]]
+        assert np.cumsum([step.reward for step in steps[:-1]]) == pytest.approx(stock)
+        assert len({*stock}) > 5
+        game.scenario = replace(game.scenario, shaping={"damage": 1})
+        steps = played(game, 0, lambda *_: game.advice())
+    assert 0 < steps[-1].scores["kills"] / 2 < sum(step.reward for step in steps)
+    assert max(step.reward for step in steps) == 1
 
 
 def test_a_player_of_pixels_is_told_no_more_than_the_status_bar():

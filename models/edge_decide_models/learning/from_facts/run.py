@@ -53,6 +53,9 @@ class FactsRun(Run):
                     for view, (_, is_first) in zip(map(learner.view, rows), lane, strict=True)
                 ]
             )
+        kept = known.progress.shares if known else ()
+        for step, shares in zip(self._cloning.lessons.steps, kept, strict=False):
+            step.shares = shares
 
     def _round(self, stage: Stage, done: float) -> tuple[list[Episode], dict[str, float]]:
         cloning, ppo, rng = self._cloning, self._ppo, self._rng
@@ -73,11 +76,13 @@ class FactsRun(Run):
         return episodes, health
 
     def _progress(self) -> Progress:
+        """Without distillation's lessons, which are many, and can be played anew."""
+        shares = [[*step.shares] for step in self._cloning.lessons.steps]
         lessons = [
             [(stored(s.view.row, s.view.menu.answers[s.advice]), s.is_first) for s in lane]
             for lane in self._cloning.lessons.lanes
         ]
-        return structs.replace(super()._progress(), lessons=lessons)
+        return structs.replace(super()._progress(), lessons=lessons, shares=shares)
 
     def _parts(self) -> checkpoints.Parts:
         distilled = {"head": self.policy, "distilling optimizer": self._distilling.optimizer}

@@ -26,6 +26,11 @@ from edge_decide_models.learning.policy.observer import NO_ITEMS, Observer, View
 _HIDDEN = 192
 _QUANTILES = np.linspace(0, 1, 11)
 
+_Slot = tuple[Hashable, ...]
+"""A phrase alone, or a fact and the scale of one of its numbers."""
+_SPARE: _Slot = (None,)
+"""Never filled. A situation may have nothing to read, and a layer needs an input."""
+
 
 class Columns(nn.Module):
     """A slot for each phrase and each number of the survey. A number fills its slot's bins."""
@@ -34,11 +39,13 @@ class Columns(nn.Module):
     lows: Tensor
     spans: Tensor
 
-    def __init__(self, survey: Iterable[Sequence[Item]]) -> None:
+    def __init__(self, survey: Iterable[Sequence[Item]], *, shares_phrases: bool) -> None:
+        """Unless it `shares_phrases`, a phrase has a slot for each fact that it is found in."""
         super().__init__()
-        met = defaultdict(list)
+        self._shares_phrases = shares_phrases
+        met = defaultdict[_Slot, list[float]](list, {_SPARE: [1.0]})
         for items in survey:
-            for slot, number in _slotted(items):
+            for slot, number in self._slotted(items):
                 met[slot].append(number)
         # A number in a text comes once for each scale that a head reads it on.
         kept = {(slot[0], *numbers): slot for slot, numbers in reversed(met.items())}.values()
@@ -56,7 +63,7 @@ class Columns(nn.Module):
     def read(self, items: Sequence[Item]) -> Numbers:
         """NaN where a slot is empty."""
         row = [math.nan] * (len(self._places) + 1)
-        for slot, number in _slotted(items):
+        for slot, number in self._slotted(items):
             row[self._places.get(slot, -1)] = number
         return np.array(row[:-1])
 
@@ -64,6 +71,19 @@ class Columns(nn.Module):
         numbers = rows.to(self.slots.device).index_select(-1, self.slots)
         filled = numbers.sub_(self.lows).div_(self.spans).float().clamp_(0, 1)
         return filled.sub_(0.5).nan_to_num_()
+
+    def _slotted(self, items: Sequence[Item]) -> Iterator[tuple[_Slot, float]]:
+        """Facts that begin alike share their slots, unless they are in one request."""
+        seen = Counter[Hashable]()
+        for form, numbers in items:
+            opening, phrases, scales = _parts(form)
+            seen[opening] += 1
+            fact = opening, seen[opening]
+            for phrase in phrases:
+                yield ((form.names[:1] if self._shares_phrases else fact, phrase),), 1.0
+            for scale, number in zip(scales, numbers, strict=True):
+                is_code = scale[0] == CODE_SCALE
+                yield (((fact, number),), 1.0) if is_code else ((fact, scale), number)
 
 
 class FlatPolicy(Policy):
@@ -73,9 +93,11 @@ class FlatPolicy(Policy):
 
     def __init__(self, observer: Observer, survey: Sequence[Row]) -> None:
         super().__init__(observer)
-        self.facts = Columns(observer.reader.situation(row.situation).items for row in survey)
+        facts = (observer.reader.situation(row.situation).items for row in survey)
+        self.facts = Columns(facts, shares_phrases=False)
         offers = (observer.offer(menu)[0] for menu in dict.fromkeys(row.menu for row in survey))
-        self.options = Columns(option for offer in offers for option in offer.options)
+        options = (option for offer in offers for option in offer.options)
+        self.options = Columns(options, shares_phrases=True)
         self.network = perceptron(self.facts.width, self.options.width)
         self._offered = lru_cache(1024)(self._read_options)
         self.to(observer.device)
@@ -116,25 +138,13 @@ def perceptron(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(*hidden, nn.Linear(_HIDDEN, outputs))
 
 
-def _slotted(items: Sequence[Item]) -> Iterator[tuple[tuple[Hashable, ...], float]]:
-    """Facts that begin alike share their slots, unless they are in one request."""
-    seen = Counter[str]()
-    for form, numbers in items:
-        opening, phrases, scales = _parts(form)
-        seen[opening] += 1
-        fact = opening, seen[opening]
-        for phrase in phrases:
-            yield phrase, 1.0
-        for scale, number in zip(scales, numbers, strict=True):
-            yield ((number,), 1.0) if scale[0] == CODE_SCALE else ((fact, scale), number)
-
-
 @lru_cache(4096)
-def _parts(form: Form) -> tuple[str, list[tuple[str]], list[tuple[int, int]]]:
-    """Its words before any number, its parts between commas, and which scale each number is on."""
+def _parts(form: Form) -> tuple[Hashable, list[str], list[tuple[int, int]]]:
+    """Its key and its words before any number, its parts between commas, and its scales."""
     wording = form.texts[0]
     scales = [(scale, form.scales[:at].count(scale)) for at, scale in enumerate(form.scales)]
-    return wording.partition("#")[0], [(each.strip(),) for each in wording.split(",")], scales
+    opening = form.names[:1], wording.partition("#")[0]
+    return opening, [each.strip() for each in wording.split(",")], scales
 
 
 def _edges(numbers: Sequence[float]) -> Numbers:
