@@ -116,7 +116,7 @@ def test_the_rewards_for_ammunition_and_damage_add_up():
     """Through deaths too, or some round of firing and dying would pay for ever."""
     with closing(Game(replace(SCENARIOS["deathmatch"], limit=900, shaping={"stock": 1}))) as game:
         steps = played(game, 0, lambda s, _: "forward, fire" if "fire" in s.options else "forward")
-        assert steps[-1].scores["deaths"]
+        assert steps[-1].scores["deaths"] == game.engine.gauges().deathcount > 3
         stock = [math.sqrt(int(step.situation.rpartition(" ")[2])) for step in steps[:-1]]
         assert np.cumsum([step.reward for step in steps[:-1]]) == pytest.approx(stock)
         assert len({*stock}) > 5

@@ -55,6 +55,7 @@ class Gauges(Struct, frozen=True):
     attack_ready: float
     dead: float
     damagecount: float
+    deathcount: float
     killcount: float
     fragcount: float
     position_x: float

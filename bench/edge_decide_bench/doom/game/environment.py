@@ -108,7 +108,8 @@ class Game:
         )
         return Events(
             kills=max(frags, 0) if self.scenario.bots else now.killcount - before.killcount,
-            deaths=now.dead,
+            # In a match, a player can die and be back between two looks.
+            deaths=now.deathcount - before.deathcount if self.scenario.bots else now.dead,
             suicides=frags < 0,
             medikits=now.health > before.health or now.armor > before.armor,
             reloads=ammo > 0,
