@@ -37,7 +37,8 @@ def measures_of(pixels: Pixels, rows: Floats | None) -> list[Floats]:
         2 * np.log1p(np.sqrt(bright) @ even),  # low where flat areas meet at sharp edges
         3 * np.sqrt((bright[1:] < 0.5) @ even),  # a drawing, and no photo
     ]
-    return [np.concatenate(looks), *([] if rows is None else [rows[GIST_ROWS:].mean(axis=0)])]
+    cells = [] if rows is None else [rows[GIST_ROWS:].sum(axis=0) / (len(rows) - GIST_ROWS)]
+    return [np.concatenate(looks), *cells]
 
 
 @lru_cache(8)

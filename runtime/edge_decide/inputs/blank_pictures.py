@@ -8,7 +8,8 @@ from edge_decide.request.frames import Pixels
 from edge_decide.vectors import Floats
 
 _PATCH = 8
-"""Averaged, which takes out a sensor's noise."""
+"""Averaged, which takes out a sensor's noise. A reader's sides are multiples of it."""
+_PATCH_MEANS = np.tile(np.eye(3, dtype=np.float32), _PATCH) / _PATCH**2
 _BLANK = 32
 """No patch of a blank picture is this many levels from its mean colour."""
 _FLAT, _OVERLAY = 12, 0.1
@@ -49,10 +50,8 @@ def _blank_look(pixels: Pixels, eased: Callable[[float], float]) -> Floats | Non
 
     None unless it is blank, within the limits as they are `eased`.
     """
-    from PIL import Image
-
-    reduced = Image.fromarray(pixels).reduce(_PATCH).tobytes()
-    patches = np.frombuffer(reduced, np.uint8).reshape(-1, 3).T.astype(np.float32, order="C")
+    lines = pixels.reshape(-1, _PATCH, pixels[0].size).sum(axis=1, dtype=np.uint16)
+    patches = np.rint(_PATCH_MEANS @ lines.reshape(-1, 3 * _PATCH).T.astype(np.float32))
     mean = patches.sum(axis=1) / patches.shape[1]
     strays, colour = abs(patches - mean[:, None]), mean.tolist()
     farthest = strays.max()
