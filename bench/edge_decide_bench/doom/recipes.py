@@ -60,7 +60,7 @@ _PIXELS = {
     "defend_the_center": structs.replace(_SEEING, history=2, flip=0.25, dagger_steps=81_920),
     "health_gathering_supreme": structs.replace(_SEEING, dagger_steps=245_760),
     "deathmatch": structs.replace(
-        _SEEING, clone_steps=12_288, dagger_steps=491_520, workers=2, hide=0.1
+        _SEEING, clone_steps=12_288, dagger_steps=458_752, workers=2, hide=0.1
     ),
 }
 _TEACHERS = {"deathmatch": "facts", "health_gathering_supreme": "no_memory"}
